@@ -15,6 +15,7 @@ from typing import Any, ParamSpec, TypeVar
 from django.db import connection
 
 from hermes_core import languages
+from hermes_core.database import allow_pauses
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -56,6 +57,7 @@ def spawn(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
 def wait(future: Future[T]) -> T:
     """Block this thread, without keeping a database connection from those that have work."""
     if connection.in_atomic_block:
+        allow_pauses()
         return future.result()
     connection.close()
     with stepping_aside():

@@ -11,6 +11,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from django.utils.translation import gettext as _
 from storages.backends.s3 import S3Storage
 
+from hermes_core.database import allow_pauses
 from hermes_core.storage import StorageTrouble
 
 logger = logging.getLogger(__name__)
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def _explained() -> Iterator[None]:
+    allow_pauses()
     try:
         yield
     except (Boto3Error, BotoCoreError, ClientError) as error:

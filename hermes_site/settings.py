@@ -116,6 +116,7 @@ if DATABASE_URL:
         "pool": {"min_size": 1, "max_size": 16, "timeout": 10, "reconnect_timeout": 2},
         **DATABASES["default"].get("OPTIONS", {}),
     }
+    DATABASES["default"]["IDLE_SECONDS"] = max(LEASE_SECONDS, 5)  # Within a transaction.
     if not DATABASES["default"]["NAME"]:
         raise BadSetting("DATABASE_URL must end in the database's name.")
 else:

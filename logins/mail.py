@@ -6,6 +6,7 @@ from django.core.mail import EmailMessage
 from django.core.mail.backends import base, smtp
 from django.utils.translation import gettext as _
 
+from hermes_core.database import allow_pauses
 from hermes_core.errors import Refused
 from logins.models import MailServer
 
@@ -16,6 +17,7 @@ class Backend(base.BaseEmailBackend):
             raise Refused(_("No mail server is set up."))
         for message in email_messages:
             message.from_email = server.sender
+        allow_pauses()
         try:
             return smtp.EmailBackend(
                 server.host,

@@ -27,4 +27,5 @@ from hermes_site.settings import DATABASE_URL, DATABASES, HOME  # noqa: E402
 
 # Each process has a home and a server to itself. Its threads need SQLite in a file.
 DATABASES["default"]["TEST"] = {"NAME": "postgres" if DATABASE_URL else HOME / "test.sqlite3"}
+DATABASES["default"]["IDLE_SECONDS"] = 0  # A whole test may be one transaction.
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

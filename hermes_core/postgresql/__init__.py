@@ -1,1 +1,1 @@
-"""Django's PostgreSQL backend, with a pool that recovers at once."""
+"""Django's PostgreSQL backend, which recovers from a restarted server and a frozen process."""

@@ -20,6 +20,7 @@ from django.db.models.functions import Now
 
 from accounts import audit
 from accounts.actor import Actor
+from hermes_core.database import allow_pauses
 from hermes_core.errors import Refused
 from hermes_site import home
 from hermes_site.backups import archive, fitness, folders, keys, rows
@@ -122,6 +123,7 @@ def _fill(
     counts, unpacker, name = Counter[str](), folders.Unpacker(say), ""
     try:
         with transaction.atomic():
+            allow_pauses()
             connection.ops.execute_sql_flush(connection.ops.sql_flush(no_style(), list(models)))
             for member, content in archive.members(path):
                 section, _, name = member.name.partition("/")

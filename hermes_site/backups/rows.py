@@ -16,6 +16,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.models import AutoField, Field, Model, TextField
 from django.db.models.functions import Cast
 
+from hermes_core.database import allow_pauses
 from hermes_site.backups.archive import CHUNK, Table
 from hermes_site.backups.fitness import Migration
 
@@ -62,6 +63,7 @@ def snapshot() -> Iterator[None]:
         if connection.vendor == "postgresql":
             with transaction.atomic():
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                allow_pauses()
                 yield
             return
         cursor.execute("BEGIN DEFERRED")  # Django's transaction would take the write lock.

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from django.db import transaction
 
+from hermes_core.database import allow_pauses
 from hermes_site.config.adoption import Adopted, adopt
 from hermes_site.importing import (
     conversations,
@@ -40,6 +41,7 @@ def bring_over(path: Path, *, user: str, is_dry: bool, progress: Progress) -> Re
     main = Source(path, Report())
     with ExitStack() as undo:
         with transaction.atomic():
+            allow_pauses()
             ledger.lock()
             further = _bring_home(main, user, progress)
             for profile in profiles.bring(main):

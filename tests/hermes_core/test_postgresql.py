@@ -1,20 +1,68 @@
-import pytest
-from django.db import ConnectionHandler
+import time
+from contextlib import closing
 
+import psycopg
+import pytest
+from django.db import ConnectionHandler, connections, transaction
+
+from hermes_core.database import DATABASE_DOWN, allow_pauses
 from tests.kit import programs
 
+pytestmark = [pytest.mark.slow, pytest.mark.needs("postgres")]
+IDLE_SECONDS = 0.25
 
-@pytest.mark.slow
-@pytest.mark.needs("postgres")
-def test_the_first_query_after_a_restart_gets_past_a_pool_of_dead_connections(django_db_blocker):
-    with programs.Postgres() as server, django_db_blocker.unblock():
-        place = {"HOST": "127.0.0.1", "PORT": server.port, "USER": "hermes", "NAME": "postgres"}
-        pooled = {"ENGINE": "hermes_core.postgresql", "OPTIONS": {"pool": {"min_size": 16}}}
-        database = ConnectionHandler({"default": {}, "other": place | pooled})["other"]
-        database.pool.open(wait=True)
-        server.stop()
-        server.start()
-        with database.cursor() as cursor:
-            assert cursor.execute("SELECT 42").fetchone() == (42,)
-        database.close()
-        database.close_pool()
+
+@pytest.fixture(scope="module")
+def server():
+    with programs.Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database(server, django_db_blocker):
+    place = {"HOST": "127.0.0.1", "PORT": server.port, "USER": "hermes", "NAME": "postgres"}
+    ours = {"ENGINE": "hermes_core.postgresql", "IDLE_SECONDS": IDLE_SECONDS}
+    settings = place | ours | {"OPTIONS": {"pool": {"min_size": 16}}}
+    database = connections["other"] = ConnectionHandler({"default": {}, "other": settings})["other"]
+    with django_db_blocker.unblock(), closing(database):
+        yield database
+    database.close_pool()
+    del connections["other"]
+
+
+def value(database, query):
+    with database.cursor() as cursor:
+        return cursor.execute(query).fetchone()[0]
+
+
+def test_the_first_query_after_a_restart_gets_past_a_pool_of_dead_connections(server, database):
+    database.pool.open(wait=True)
+    server.stop()
+    server.start()
+    assert value(database, "SELECT 42") == 42
+
+
+@pytest.mark.parametrize("next_query", ["SELECT 1", None])
+def test_a_frozen_transaction_loses_its_locks_and_wakes_to_an_outage(server, database, next_query):
+    @transaction.atomic("other")
+    def freeze():
+        value(database, "SELECT pg_advisory_xact_lock(1)")
+        with psycopg.connect(server.url, options="-c lock_timeout=20s") as rival:
+            rival.execute("SELECT pg_advisory_xact_lock(1)")
+        return next_query and value(database, next_query)
+
+    with pytest.raises(DATABASE_DOWN):
+        freeze()
+    database.close()
+    assert value(database, "SELECT 42") == 42
+
+
+def test_a_transaction_that_says_so_may_pause_and_so_may_a_migration(database):
+    limit = "SHOW idle_in_transaction_session_timeout"
+    with transaction.atomic("other"):
+        allow_pauses(database)
+        time.sleep(IDLE_SECONDS * 2)
+        assert value(database, limit) == "0"
+    with database.schema_editor():
+        assert value(database, limit) == "0"
+    assert value(database, limit) == "250ms"
