@@ -5,6 +5,7 @@ Django keeps a thread for each request until it has been answered. So a view ret
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -17,6 +18,11 @@ from hermes_core import loop
 Send = Callable[[Any], Awaitable[None]]
 App = Callable[[Any, Any, Send], Awaitable[None]]
 KEY = "hermes.later"
+BROKE_OFF = (
+    b'event: error\ndata: {"error": {"message": "The stream broke off.", "type": "server_error", '
+    b'"code": "stream_failed"}}\n\n'
+)
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -76,9 +82,15 @@ def stream(
 
     async def give(send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": headers})
-        async with aclosing(events):
-            async for text in events:
-                await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+        body = {"type": "http.response.body", "more_body": True}
+        try:
+            async with aclosing(events):
+                async for text in events:
+                    await send(body | {"body": text.encode()})
+        except Exception:
+            # daphne would leave the client waiting, and never clear up a connection again.
+            logger.exception("A stream broke off")
+            await send(body | {"body": BROKE_OFF})
         await send({"type": "http.response.body"})
 
     return sent_by(request, give, if_left)
