@@ -9,9 +9,17 @@ import httpx
 from django.conf import settings
 from django.utils.translation import gettext as _
 
-from gateway.contract import BadCredentials, NotSent, OutcomeUnknown, PlatformError, Rejected
+from gateway.contract import (
+    BadCredentials,
+    NotSent,
+    OutcomeUnknown,
+    PlatformError,
+    Rejected,
+    parsed,
+)
 
 NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+UNSENDABLE = (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError)
 
 
 @contextmanager
@@ -19,6 +27,8 @@ def _in_our_terms() -> Iterator[None]:
     """Errors never quote the URL, which may hold a token."""
     try:
         yield
+    except UNSENDABLE as error:
+        raise Rejected(_("No request can be made of that (%s).") % type(error).__name__) from None
     except NEVER_LEFT as error:
         raise NotSent(_("The platform could not be reached (%r).") % error) from None
     except httpx.RequestError as error:
@@ -40,7 +50,7 @@ async def exchange(
 def json_of(response: httpx.Response) -> Any:
     """An error page, such as a proxy's, counts as an empty object."""
     try:
-        return response.json()
+        return parsed(response.content)
     except ValueError:
         if response.is_success and response.content:
             raise OutcomeUnknown(_("The answer did not come from the platform.")) from None

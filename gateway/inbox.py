@@ -11,7 +11,8 @@ from django.db.models import QuerySet
 from accounts.actor import Actor
 from accounts.models import User
 from gateway import routing
-from gateway.contract import Adapter, RawEvent
+from gateway.contract import Adapter, RawEvent, Unreadable
+from gateway.contract.incoming import SET_ASIDE
 from gateway.intake import Taken, speak
 from gateway.models import InboxItem, Platform
 from gateway.models.notes import Locker
@@ -51,6 +52,8 @@ def settle(item: InboxItem, platform: Platform, adapter: Adapter, payload: Any) 
     """Act on an event. One that cannot be read is set aside, and holds up none behind it."""
     item.error = ""
     try:
+        if isinstance(payload, dict) and SET_ASIDE in payload:
+            raise Unreadable(payload[SET_ASIDE])
         with transaction.atomic():
             item.outcome = routing.route(platform, adapter.read(payload), item)
     except DATABASE_DOWN:

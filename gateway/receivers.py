@@ -21,7 +21,7 @@ from agent.models import Question
 from agent.setup import Place, Setup
 from agent.signals import loading_setup, question_asked, question_closed
 from gateway import adapters, choices, outbox, settings_forms
-from gateway.contract import NotSent, OutcomeUnknown, PlatformError
+from gateway.contract import MALFORMED, NotSent, OutcomeUnknown, PlatformError
 from gateway.models import Chat, Conversation, Delivery, InboxItem, Platform, Upload
 from gateway.runtime import rescue
 from gateway.webchat import uploads
@@ -126,6 +126,8 @@ async def _download(platform: Platform, reference: Any) -> AsyncGenerator[bytes]
         raise TryAgain(str(error)) from None
     except PlatformError as error:
         raise Refused(str(error)) from None
+    except MALFORMED as error:
+        raise Refused(_("The platform did not say how to fetch it.")) from error
 
 
 @receiver(pairing_approved)

@@ -58,7 +58,7 @@ def route(platform: Platform, happening: Happening | None, item: InboxItem) -> O
 
 def _route_act(platform: Platform, act: Act, item: InboxItem) -> Outcome:
     if isinstance(act, Incoming):
-        act = replace(act, text=registry.in_usual_form(act.text))
+        act = replace(act, text=registry.in_usual_form(act.words))
     room = (
         None
         if act.room_name is None

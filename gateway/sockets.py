@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from websockets import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
-from gateway.contract import Line, NotSent, PlatformError
+from gateway.contract import MALFORMED, Line, NotSent, PlatformError, RawEvent, parsed
 from hermes_core.guard import trust
 
 LARGEST_FRAME = 2**25
@@ -83,7 +83,7 @@ class Dialler(AsyncJsonWebsocketConsumer):
             )
         except InvalidStatus as error:
             raise self.refusal(error.response.status_code, error.response.headers) from None
-        except (OSError, WebSocketException) as error:
+        except (OSError, ValueError, WebSocketException) as error:
             # Only its kind, because the text may quote the URL, and that a ticket.
             cause = type(error).__name__
             raise NotSent(_("The platform could not be reached (%s).") % cause) from None
@@ -110,19 +110,37 @@ class Dialler(AsyncJsonWebsocketConsumer):
             self._is_leaving = True
             await self._wire.close(event.get("code", self.close_code))
 
+    @classmethod
+    async def decode_json(cls, text_data: str) -> Any:
+        return parsed(text_data)
+
     async def dispatch(self, message: Any) -> None:
         # Channels would first tidy database connections, on one thread that all sockets share.
         await getattr(self, get_handler_name(message))(message)
 
 
 class Socket(Dialler):
-    """The connection that an adapter listens on."""
+    """The connection that an adapter listens on. Once it is ready, a malformed frame is set aside.
+
+    Until then such a frame ends it, since the greeting may have been left half done.
+    """
 
     def __init__(self, line: Line) -> None:
         super().__init__()
         self.line = line
+        self.expects_events = False
+
+    async def websocket_receive(self, message: Any) -> None:
+        try:
+            await super().websocket_receive(message)
+        except MALFORMED as error:
+            if not self.expects_events:
+                raise
+            frame = message["text"] if "text" in message else message["bytes"].hex()
+            await self.line.store([RawEvent.unreadable(frame, error)])
 
     async def ready(self, account: str) -> None:
         """Call once the platform has let us in. Pings then vouch for the connection."""
+        self.expects_events = True
         await self.line.connected(account)
         self.every(ALIVE_EVERY, lambda: self.line.connected(account))

@@ -1,3 +1,4 @@
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,10 +9,12 @@ from django.views.decorators.csrf import csrf_exempt
 
 from agent import drafts
 from gateway import inbox
-from gateway.contract import RawEvent
+from gateway.contract import MALFORMED, RawEvent
 from gateway.models import Platform
 from hermes_core import live
 from hermes_core.database import DATABASE_DOWN
+
+logger = logging.getLogger(__name__)
 
 
 @csrf_exempt
@@ -29,3 +32,6 @@ def webhook(request: HttpRequest, slug: str) -> HttpResponse:
         return adapter.receive(request, store)
     except DATABASE_DOWN:
         return HttpResponse(status=503)
+    except MALFORMED as error:
+        logger.warning("%s: a webhook could not be read: %.200r", slug, error)
+        return HttpResponse("That is not an event.", status=400)

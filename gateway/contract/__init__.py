@@ -1,8 +1,9 @@
 """What an adapter is. It translates and declares; the gateway admits, splits, paces and retries."""
 
 from gateway.contract.adapter import Adapter, Capabilities, Line, Locker, Store
-from gateway.contract.aids import FURTHEST_BACK, MB, Json, unseen
+from gateway.contract.aids import FURTHEST_BACK, LARGEST_FILE, MB, Json, unseen
 from gateway.contract.errors import (
+    MALFORMED,
     BadCredentials,
     BadMarkup,
     Moved,
@@ -10,8 +11,10 @@ from gateway.contract.errors import (
     OutcomeUnknown,
     PlatformError,
     Rejected,
+    Unreadable,
     WindowClosed,
 )
+from gateway.contract.frames import parsed
 from gateway.contract.incoming import (
     Act,
     BecameRoom,
@@ -26,12 +29,15 @@ from gateway.contract.incoming import (
     RawEvent,
     Reaction,
     Report,
+    setting_aside,
 )
 from gateway.contract.outgoing import Button, Outgoing, OutgoingFile
 from gateway.contract.settings import AddressField, PasswordField, SecretField, SettingsForm
 
 __all__ = [
     "FURTHEST_BACK",
+    "LARGEST_FILE",
+    "MALFORMED",
     "MB",
     "Act",
     "Adapter",
@@ -66,6 +72,9 @@ __all__ = [
     "SecretField",
     "SettingsForm",
     "Store",
+    "Unreadable",
     "WindowClosed",
+    "parsed",
+    "setting_aside",
     "unseen",
 ]

@@ -170,7 +170,10 @@ class Adapter(ABC):
         """Make one try, and return the platform's id for the message."""
 
     def receive(self, request: HttpRequest, store: Store) -> HttpResponse:
-        """A webhook, at /platforms/<name>/. Authenticate, store, and only then answer."""
+        """A webhook, at /platforms/<name>/. Authenticate, store, and only then answer.
+
+        If a malformed body makes it raise, the answer is a 400.
+        """
         raise Http404
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:

@@ -9,6 +9,7 @@ from gateway.contract.errors import NotSent, OutcomeUnknown
 
 Json = dict[str, Any]
 MB = 2**20
+LARGEST_FILE = 50 * MB  # What a session keeps, however much a platform carries.
 # For a catch-up from history. The inbox knows a repeat for a day longer.
 FURTHEST_BACK = timedelta(days=6)
 

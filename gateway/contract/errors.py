@@ -37,3 +37,11 @@ class OutcomeUnknown(PlatformError):
 
 class WindowClosed(PlatformError):
     """The platform takes nothing more for this chat until the person writes again."""
+
+
+class Unreadable(ValueError):
+    """The event is set aside, where an admin sees why."""
+
+
+# What comes of reading data that is not in the expected shape.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)

@@ -1,23 +1,63 @@
 """What comes from a platform."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
 from typing import Any
 
-from gateway.contract.errors import PlatformError
+from gateway.contract.errors import MALFORMED, PlatformError, Unreadable
 
+LONGEST_ID = 255
+SET_ASIDE = "set aside because"  # In a payload that is not for an adapter to read.
 # What is left of "@bot, hello", in full width too. A colon may instead begin an emoji's name.
 AFTER_A_NAME = re.compile(r"\A\s*+(?:[,\u3001\uff0c\uff1a]|:(?![\w+-]+:))\s*+(?=.)")
 
 
+def _is_id(value: object) -> bool:
+    return isinstance(value, str) and len(value) <= LONGEST_ID and value.isprintable()
+
+
+def _check_ids(*values: object) -> None:
+    for value in values:
+        if not _is_id(value):
+            raise Unreadable(f"{value!a:.80} is no id.")
+
+
+def _digest(value: object) -> str:
+    return sha256(ascii(value).encode()).hexdigest()
+
+
 @dataclass(frozen=True)
 class RawEvent:
-    """Something the platform sent. The same event, sent again, has the same key."""
+    """Something the platform sent. The same event, sent again, has the same key.
+
+    Any key will do. One that is empty makes the event go by its content.
+    """
 
     key: str
     payload: Any
+
+    def __post_init__(self) -> None:
+        if not (self.key and _is_id(self.key)):
+            object.__setattr__(self, "key", _digest(self.key or self.payload))
+
+    @classmethod
+    def unreadable(cls, found: Any, why: str | Exception, key: str = "") -> "RawEvent":
+        """For what cannot even be made into an event. It is set aside."""
+        cause = why if isinstance(why, str) else f"{type(why).__name__}: {why}"
+        return cls(key or _digest(found), {SET_ASIDE: cause, "found": found})
+
+
+@contextmanager
+def setting_aside(found: Any, events: list[RawEvent]) -> Iterator[None]:
+    """Around the work on one of a batch. If it is malformed, it joins `events` as unreadable."""
+    try:
+        yield
+    except MALFORMED as error:
+        events.append(RawEvent.unreadable(found, error))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +75,11 @@ class Act:
     aliases: Sequence[str] = ()
     # JSON that answers here will need, such as a subject or a token. See `Locker.context`.
     context: Any = None
+
+    def __post_init__(self) -> None:
+        _check_ids(self.chat_id, self.sender_id, self.thread_id, self.message_id, *self.aliases)
+        if not (self.chat_id and self.sender_id):
+            raise Unreadable("It names no chat, or no sender.")
 
 
 @dataclass(frozen=True)
@@ -65,8 +110,13 @@ class Incoming(Act):
     new_thread_id: str = ""  # Outside a thread, the id of the one that an answer could start.
 
     def __post_init__(self) -> None:
-        if self.mentions_us:
-            object.__setattr__(self, "text", AFTER_A_NAME.sub("", self.text))
+        super().__post_init__()
+        _check_ids(self.album, self.new_thread_id)
+
+    @property
+    def words(self) -> str:
+        """The text, without the comma or colon that followed our mention."""
+        return AFTER_A_NAME.sub("", self.text) if self.mentions_us else self.text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +130,7 @@ class Reaction(Act):
 
     def __post_init__(self) -> None:
         """A thumb is a thumb, whatever its skin tone or presentation."""
+        super().__post_init__()
         object.__setattr__(self, "emoji", re.sub("[\U0001f3fb-\U0001f3ff\ufe0f]", "", self.emoji))
 
 

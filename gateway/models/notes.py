@@ -13,11 +13,13 @@ from django.utils import timezone
 from hermes_core.fields import EncryptedJSONField
 from hermes_core.loop import in_thread
 
+LONGEST_NAME = 600
+
 
 class AdapterNote(models.Model):
     platform = models.ForeignKey("Platform", models.CASCADE, related_name="+", db_index=False)
     account = models.CharField(max_length=100, blank=True)
-    name = models.CharField(max_length=600)
+    name = models.CharField(max_length=LONGEST_NAME)
     value = EncryptedJSONField()
     changed_at = models.DateTimeField(default=timezone.now)
 
@@ -72,12 +74,15 @@ class Locker:
         return AdapterNote.objects.filter(platform=self.slug, account=self.account)
 
     async def get(self, name: str) -> Any:
+        if not _is_name(name):
+            return None
         return await in_thread(self._notes.filter(name=name).values_list("value", flat=True).first)
 
     async def put(self, name: str, value: Any) -> None:
         await in_thread(transaction.atomic(self.write), {name: value})
 
     def write(self, notes: Mapping[str, Any]) -> None:
+        notes = {name: value for name, value in notes.items() if _is_name(name)}
         if gone := [name for name, value in notes.items() if value is None]:
             self._notes.filter(name__in=gone).delete()
         AdapterNote.objects.bulk_create(
@@ -100,6 +105,11 @@ class Locker:
             chat__platform=self.slug, chat__remote_id=chat_id, thread_id=thread_id
         )
         return await in_thread(found.values_list("value", flat=True).first)
+
+
+def _is_name(name: str) -> bool:
+    """Any other holds an id from an event that is set aside, and so needs no note."""
+    return len(name) <= LONGEST_NAME and name.isprintable()
 
 
 def folder_of(slug: str) -> Path:

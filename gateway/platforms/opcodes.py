@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, ClassVar, TypedDict
 
 from gateway.contract import Line, Locker
+from gateway.platforms.ordering import position
 from gateway.sockets import Socket
 
 SESSION = "session"  # The note's name.
@@ -60,10 +61,10 @@ class SessionSocket(Socket, ABC):
                 await self._beat()
             case Op.DISPATCH:
                 if content["t"] == "READY":
-                    url = data.get("resume_gateway_url", "")
+                    url = str(data.get("resume_gateway_url", ""))
                     self.session = Session(id=data["session_id"], url=url, seq=0)
                 if self.session:
-                    self.session["seq"] = content["s"]
+                    self.session["seq"] = int(position(content, "s")) or self.session["seq"]
                     await self.on_event(content["t"], data)
             case Op.RECONNECT:
                 await self.close()
@@ -78,6 +79,7 @@ class SessionSocket(Socket, ABC):
         self.patience = 2 * interval
         self.every(interval, self._beat)
         if self.session:
+            self.expects_events = True  # What was missed comes before RESUMED.
             op, fields = Op.RESUME, {"session_id": self.session["id"], "seq": self.session["seq"]}
         else:
             op, fields = Op.IDENTIFY, await self.identity()

@@ -11,7 +11,7 @@ from django.core.files import File
 from django.db import transaction
 
 from accounts.actor import Actor
-from gateway.contract import Adapter, PlatformError
+from gateway.contract import MALFORMED, Adapter, PlatformError
 from gateway.webchat import uploads
 from hermes_core.errors import Refused
 from hermes_core.loop import in_thread
@@ -55,7 +55,7 @@ async def _rescue(adapter: Adapter, attachment: Attachment) -> None:
                     if file.tell() + file.write(chunk) > Attachment.LARGEST:
                         return
             await in_thread(_keep, attachment, file)
-    except (PlatformError, Refused, TimeoutError) as error:
+    except (PlatformError, Refused, TimeoutError, *MALFORMED) as error:
         logger.warning("File %s was not fetched ahead of its turn: %r", attachment.pk, error)
 
 

@@ -3,6 +3,7 @@ import logging
 import re
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import PurePath
 from typing import Any
@@ -14,11 +15,13 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
+    MALFORMED,
     MB,
     Adapter,
     AddressField,
     Capabilities,
     Happening,
+    Incoming,
     Json,
     Line,
     Outgoing,
@@ -32,7 +35,7 @@ from gateway.contract import (
 )
 from gateway.platforms.bluebubbles import messages, webhook
 from gateway.platforms.bluebubbles.api import HelperAway, Server, segment
-from gateway.platforms.bluebubbles.catch_up import CatchUp, sender_of
+from gateway.platforms.bluebubbles.catch_up import CatchUp
 from gateway.sockets import ALIVE_EVERY
 
 logger = logging.getLogger(__name__)
@@ -151,11 +154,11 @@ class BlueBubbles(Adapter):
 
     async def _mark_read(self, events: Sequence[RawEvent], line: Line) -> None:
         """A stranger learns nothing."""
-        senders = {
-            chat["guid"]: sender_of(event)
-            for event in events
-            for chat in event.payload["message"]["chats"]
-        }
+        senders = {}
+        for event in events:
+            with suppress(*MALFORMED):  # The inbox has set it aside.
+                if isinstance(incoming := self.read(event.payload), Incoming):
+                    senders[incoming.chat_id] = incoming.sender_id
         for chat_id, sender in senders.items():
             try:
                 if await line.admits(sender):

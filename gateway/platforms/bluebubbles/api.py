@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from gateway import http
 from gateway.contract import BadCredentials, Json, NotSent, OutcomeUnknown, PlatformError, Rejected
+from gateway.platforms.ordering import position
 from hermes_core.text import without
 
 PAGE = 1000
@@ -20,6 +21,10 @@ class HelperAway(NotSent):
 
 def segment(guid: str) -> str:
     return quote(guid, safe="")
+
+
+def row_of(message: Json) -> float:
+    return position(message, "originalROWID")
 
 
 class Server:
@@ -51,7 +56,7 @@ class Server:
             page = await self.call("POST", "message/query", json=query | {"offset": len(found)})
             found += page
             if len(page) < PAGE:
-                return sorted(found, key=lambda message: message["originalROWID"])
+                return sorted(found, key=row_of)
 
     async def has_row_from(self, row: int) -> bool:
         where = [{"statement": "message.ROWID > :row", "args": {"row": row - 1}}]

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.contract import Json, Locker, PlatformError, RawEvent
+from gateway.contract import Json, Locker, PlatformError, RawEvent, setting_aside
 from gateway.platforms.bluebubbles import messages
-from gateway.platforms.bluebubbles.api import Server, segment
+from gateway.platforms.bluebubbles.api import Server, row_of, segment
 
 logger = logging.getLogger(__name__)
 
@@ -41,25 +41,30 @@ class CatchUp:
             cursor["row"] - reread,
             after=int(max(cursor["since"], now - OLDEST_SECONDS) * 1000),
         )
-        events = [event for message in found for event in _events(message)]
+        events: list[RawEvent] = []
+        names: dict[str, str] = {}
+        for message in found:
+            with setting_aside(message, events):
+                for event in _events(message):
+                    if event.key not in self._given:
+                        await self._explain(event.payload, names)
+                    events.append(event)
         fresh = [event for event in events if event.key not in self._given]
         self._given = {event.key for event in events}
-        await self._explain(fresh)
-        if found and (row := found[-1]["originalROWID"]) > cursor["row"]:
+        if found and (row := row_of(found[-1])) > cursor["row"]:
             return fresh, {CURSOR: cursor | {"row": row, "moved_at": now}}
         return fresh, {}
 
-    async def _explain(self, events: list[RawEvent]) -> None:
+    async def _explain(self, payload: Json, names: dict[str, str]) -> None:
         """Adds the sender's name in the Mac's contacts, and the message that is replied to."""
-        names: dict[str, str] = {}
-        for event in events:
-            message = event.payload["message"]
-            if (address := sender_of(event)) and address not in names:
-                known = await self._look_up("POST", "contact/query", json={"addresses": [address]})
-                names[address] = (known[0].get("displayName") or "") if known else ""
-            event.payload["name"] = names.get(address, "")
-            if guid := message.get("threadOriginatorGuid"):
-                event.payload["original"] = await self._look_up("GET", f"message/{segment(guid)}")
+        message = payload["message"]
+        address = (message.get("handle") or {}).get("address", "").lower()
+        if address and address not in names:
+            known = await self._look_up("POST", "contact/query", json={"addresses": [address]})
+            names[address] = (known[0].get("displayName") or "") if known else ""
+        payload["name"] = names.get(address, "")
+        if guid := message.get("threadOriginatorGuid"):
+            payload["original"] = await self._look_up("GET", f"message/{segment(guid)}")
 
     async def _look_up(self, method: str, path: str, **options: Any) -> Any:
         try:
@@ -67,10 +72,6 @@ class CatchUp:
         except PlatformError as error:
             logger.warning("A message goes without its %s: %s", path.partition("/")[0], error)
             return None
-
-
-def sender_of(event: RawEvent) -> str:
-    return str((event.payload["message"].get("handle") or {}).get("address", "")).lower()
 
 
 def _events(message: Json) -> Iterator[RawEvent]:

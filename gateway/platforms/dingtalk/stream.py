@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from gateway.contract import Json, Line, Locker, RawEvent
+from gateway.contract import Json, Line, Locker, RawEvent, parsed
 from gateway.platforms.dingtalk import cards, messages
 from gateway.sockets import Socket
 
@@ -25,7 +25,7 @@ class Stream(Socket):
             await self.close()
         elif topic in TOPICS:
             keep = self._keep_message if topic == MESSAGES else self._keep_press
-            await keep(frame_id, json.loads(content["data"]))
+            await keep(frame_id, parsed(content["data"]))
             await self._acknowledge(frame_id, json.dumps({"response": {}}))
         else:
             await self._acknowledge(frame_id, content.get("data"))  # A ping wants it back.

@@ -49,7 +49,7 @@ def id_of(message: Json) -> str:
 
 
 def without_token(data: Json) -> Json:
-    """An interaction's token speaks for the bot, and admins can see a stored event."""
+    """An interaction's token speaks for the bot, and `read` has no use for it."""
     return {key: value for key, value in data.items() if key != "token"}
 
 
@@ -89,7 +89,7 @@ def _incoming(payload: Json) -> Incoming | None:
     message, bot_id = payload["data"], payload["bot_id"]
     # Not `mentions`, which also lists whoever is replied to.
     ours = f"<@!?{bot_id}>" + (f"|<@&{role}>" if (role := payload["bot_role"]) else "")
-    content = re.sub(rf"\A\s*(?:{ours})[\s,:]*", "", message["content"]) or message["content"]
+    content = re.sub(rf"\A\s*(?:{ours})\s*", "", message["content"]) or message["content"]
     forwarded = [each["message"] for each in message.get("message_snapshots", [])]
     lines = [_text(message | {"content": content})]
     lines += [f"[Forwarded]\n{_text(each)}" for each in forwarded]

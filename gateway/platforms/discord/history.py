@@ -7,6 +7,7 @@ from typing import Any
 
 from gateway.contract import FURTHEST_BACK, Json, Rejected
 from gateway.platforms.discord.api import Api
+from gateway.platforms.ordering import position
 
 logger = logging.getLogger(__name__)
 
@@ -39,11 +40,11 @@ async def pages(
         while page := await _readable(
             api, "/channels/{}/messages", channel_id, after=after, limit=PAGE
         ):
-            page.sort(key=lambda message: int(message["id"]))
+            page.sort(key=lambda message: position(message, "id"))
             yield [message | {"guild_id": guild_id} for message in page]
             if len(page) < PAGE:
                 break
-            after = int(page[-1]["id"])
+            after = int(position(page[-1], "id"))
 
 
 async def _readable(api: Api, path: str, its_id: str, **params: int) -> Any:

@@ -7,7 +7,16 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from gateway.contract import BadCredentials, Json, Line, Locker, NotSent, PlatformError, RawEvent
+from gateway.contract import (
+    BadCredentials,
+    Json,
+    Line,
+    Locker,
+    NotSent,
+    PlatformError,
+    RawEvent,
+    setting_aside,
+)
 from gateway.platforms.discord import events, history
 from gateway.platforms.discord.api import Api, bad_token
 from gateway.platforms.discord.directory import Directory
@@ -95,14 +104,8 @@ class Listener(SessionSocket):
             await self._catch_up([server["id"] for server in data["guilds"]])
         if name in ("READY", "RESUMED"):
             await self.ready(f"@{self._bot['username']}")
-            return
-        try:
+        else:
             await self._take(name, data)
-        except (KeyError, TypeError, ValueError):
-            # Every resumed session would begin with it. Stored bare, it is set aside as unreadable.
-            bare = RawEvent(self._position, {"name": name, "data": events.without_token(data)})
-            logger.warning("A %s is not as expected", name, exc_info=True)
-            await self.line.store([bare], self.progress)
 
     @property
     def _position(self) -> str:
@@ -114,7 +117,7 @@ class Listener(SessionSocket):
             await self._store("MESSAGE_DELETE", [data | {"id": each} for each in data["ids"]])
         elif self._is_wanted(name, data):
             if name == "MESSAGE_CREATE":
-                self._have_heard(history.time_of(data["id"]))
+                self._have_heard(min(history.time_of(data["id"]), time.time()))
             await self._store(name, [data])
             if name == "INTERACTION_CREATE":
                 await self._acknowledge(data)
@@ -137,8 +140,12 @@ class Listener(SessionSocket):
         """The session is noted only afterwards, so that one cut short here is not resumed."""
         began, direct_ids = time.time(), await self.locker.latest(DIRECT, MOST_DIRECT_CHATS)
         async for page in history.pages(self._api, self._heard_until, server_ids, direct_ids):
-            theirs = [message for message in page if self._is_wanted("MESSAGE_CREATE", message)]
-            await self.line.store([await self._event("MESSAGE_CREATE", each) for each in theirs])
+            missed: list[RawEvent] = []
+            for message in page:
+                with setting_aside(message, missed):
+                    if self._is_wanted("MESSAGE_CREATE", message):
+                        missed.append(await self._event("MESSAGE_CREATE", message))
+            await self.line.store(missed)
         self._have_heard(began)
         await self.line.store([], self.progress)
 

@@ -3,7 +3,6 @@
 The parsing is done beforehand, since `read` runs in a transaction and a mail can be large.
 """
 
-import email.policy
 import mimetypes
 import re
 from collections.abc import Iterator, Mapping
@@ -15,12 +14,11 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from gateway.contract import Ignored, Incoming, IncomingFile, Quote, RawEvent
-from gateway.platforms.email import bodies, senders, threads
+from gateway.platforms.email import bodies, parsing, senders, threads
 from hermes_core.text import storable
 
 FORWARD = re.compile(r"(fwd?|wg|tr|rv|转发) ?[:\uff1a]", re.IGNORECASE)
 SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature")
-LONGEST_HEADER = 20_000  # Python's parser slows down sharply on much longer ones.
 LONGEST_SUBJECT = 300
 LONGEST_TEXT = 1_000_000  # With its markup and history.
 MOST_FILES = 50
@@ -41,13 +39,11 @@ def event(fetched: Fetched, account: Mapping[str, Any]) -> RawEvent:
         return _event(fetched, account)
     except Exception as error:  # noqa: BLE001  Broken mail makes the parser raise errors of any kind.
         problem = f"UID {fetched.uid}: {type(error).__name__}: {error}"
-        return RawEvent(f"{fetched.validity}:{fetched.uid}", {"unreadable": storable(problem)})
+        return RawEvent.unreadable(None, problem, f"{fetched.validity}:{fetched.uid}")
 
 
 def _event(fetched: Fetched, account: Mapping[str, Any]) -> RawEvent:
-    mail = email.message_from_bytes(fetched.content, policy=email.policy.default)
-    if any(len(text) > LONGEST_HEADER for part in mail.walk() for _name, text in part.raw_items()):
-        raise ValueError(_("A header is longer than %d characters.") % LONGEST_HEADER)
+    mail = parsing.parse(fetched.content)
     if objection := senders.objection(mail, account):
         # Under a key of its own, so that a forgery cannot make the real mail look like a repeat.
         ignored = {"ignored": storable(f"UID {fetched.uid}: {objection}")}
@@ -86,7 +82,7 @@ def _contents(mail: EmailMessage, fetched: Fetched) -> tuple[str, list[dict[str,
     for section, part in _parts(mail):
         kind, name = part.get_content_type(), part.get_filename()
         if kind in ("text/plain", "text/html") and not (name or part.is_attachment()):
-            whole = part.get_content()
+            whole = parsing.text_of(part)
             text = storable(whole[: max(room, 0)]).replace("\r\n", "\n")
             texts.append(bodies.text_of(text) if kind == "text/html" else text)
             room -= len(whole)
@@ -119,7 +115,7 @@ def _parts(part: Any, section: str = "") -> Iterator[tuple[str, EmailMessage]]:
     ]
     if part.get_content_subtype() == "alternative":
         has_plain = any(
-            _is_text(each, "plain") and each.get_content().strip() for _n, each in found
+            _is_text(each, "plain") and parsing.text_of(each).strip() for _n, each in found
         )
         found = [leaf for leaf in found if not _is_text(leaf[1], "html" if has_plain else "plain")]
     yield from found
@@ -130,8 +126,6 @@ def _is_text(part: EmailMessage, form: str) -> bool:
 
 
 def read(letter: Mapping[str, Any]) -> Incoming | Ignored:
-    if "unreadable" in letter:
-        raise ValueError(letter["unreadable"])
     if "ignored" in letter:
         return Ignored(letter["ignored"])
     text, subject = letter["text"], letter["subject"]

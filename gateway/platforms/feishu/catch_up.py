@@ -8,11 +8,21 @@ import logging
 import time
 from collections.abc import Callable
 
-from gateway.contract import Json, Line, Locker, NotSent, OutcomeUnknown, Rejected
+from gateway.contract import (
+    MALFORMED,
+    Json,
+    Line,
+    Locker,
+    NotSent,
+    OutcomeUnknown,
+    RawEvent,
+    Rejected,
+)
 from gateway.platforms.feishu.api import OpenApi
 from gateway.platforms.feishu.contents import as_in_event
 from gateway.platforms.feishu.events import MESSAGE
 from gateway.platforms.feishu.reception import ACTIVE, PERSON, Arrival
+from gateway.platforms.ordering import is_after
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +51,7 @@ class CatchUp:
             for (place, chat_type), items in zip(list(self._unread.items()), found, strict=True):
                 if items is not None:
                     for item in items:
-                        await self._store(item, chat_type)
+                        await self._take(item, chat_type)
                     del self._unread[place]
         else:
             self._unread.clear()
@@ -56,9 +66,8 @@ class CatchUp:
             for _page in range(MOST_PAGES):
                 page = await self._api.history(place, **query)
                 items = page.get("items") or []
-                found += (
-                    new := [each for each in items if int(each["create_time"]) > since * 1000]
-                )
+                new = [each for each in items if is_after(each, "create_time", since * 1000)]
+                found += new
                 if not page.get("has_more") or len(new) < len(items):
                     break
                 query["page_token"] = page["page_token"]
@@ -68,6 +77,12 @@ class CatchUp:
             logger.warning("Feishu's history of %s is left for later: %s", place, error)
             return None
         return found[::-1]
+
+    async def _take(self, item: Json, chat_type: str) -> None:
+        try:
+            await self._store(item, chat_type)
+        except MALFORMED as error:
+            await self._line.store([RawEvent.unreadable(item, error)])
 
     async def _store(self, item: Json, chat_type: str) -> None:
         sender = item["sender"]

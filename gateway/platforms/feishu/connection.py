@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 from django.utils.translation import gettext as _
 
-from gateway.contract import BadCredentials, Json, Line, NotSent, PlatformError
+from gateway.contract import BadCredentials, Json, Line, NotSent, PlatformError, parsed
 from gateway.platforms.feishu.catch_up import STEP_SECONDS, CatchUp
 from gateway.platforms.feishu.frames import CONTROL, DATA, Frame
 from gateway.platforms.feishu.reception import Arrival
@@ -63,6 +63,6 @@ class LongConnection(Socket):
         if len(parts) < int(frame.headers["sum"]):
             return
         del self._parts[whole]
-        envelope = json.loads(b"".join(parts[number] for number in sorted(parts)))
+        envelope = parsed(b"".join(parts[number] for number in sorted(parts)))
         await self.line.store(*await self._arrival(envelope).prepare())
         await self.send(bytes_data=replace(frame, payload=TAKEN).encode())

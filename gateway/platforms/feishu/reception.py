@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
-from gateway.contract import Json, Locker, PlatformError, RawEvent, Rejected
+from gateway.contract import MALFORMED, Json, Locker, PlatformError, RawEvent, Rejected
 from gateway.platforms.feishu.api import OpenApi, path_of
 from gateway.platforms.feishu.contents import keys_for
 from gateway.platforms.feishu.events import MESSAGE, PRESS, REACTION, RECALL, sender_of, thread_of
@@ -19,7 +19,6 @@ logger = logging.getLogger(__name__)
 
 LOOKUP_SECONDS = 2  # Feishu waits three for our acknowledgement.
 NAMES_LAST_SECONDS = 3600
-MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 # Notes, each followed by an id. An active chat or thread is one where we were addressed.
 PERSON, CHAT, ACTIVE = "person:", "chat:", "active:"
 

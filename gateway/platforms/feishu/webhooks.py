@@ -1,6 +1,5 @@
 """Opening a webhook, and telling whether Feishu sent it."""
 
-import json
 import time
 from base64 import b64decode
 from hashlib import sha256
@@ -10,8 +9,7 @@ from cryptography.hazmat.primitives.padding import PKCS7
 from django.http import HttpRequest
 from django.utils.crypto import constant_time_compare
 
-from gateway.contract import Json
-from gateway.platforms.feishu.reception import MALFORMED
+from gateway.contract import MALFORMED, Json, parsed
 
 CHALLENGE = "url_verification"
 # Feishu's last try comes after about seven hours. The inbox knows a repeat for far longer.
@@ -28,9 +26,9 @@ def decrypt(key: str, text: str) -> bytes:
 def envelope_of(request: HttpRequest, key: str, token: str) -> Json | None:
     """None if it is not Feishu's. Telling why would help to decrypt without the key."""
     try:
-        envelope = json.loads(request.body)
+        envelope = parsed(request.body)
         if is_encrypted := bool(key) and "encrypt" in envelope:
-            envelope = json.loads(decrypt(key, envelope["encrypt"]))
+            envelope = parsed(decrypt(key, envelope["encrypt"]))
         header = envelope.get("header", envelope)
         if token and not constant_time_compare(header["token"], token):
             return None
@@ -38,7 +36,7 @@ def envelope_of(request: HttpRequest, key: str, token: str) -> Json | None:
             is_genuine = bool(token) or is_encrypted
         else:
             is_genuine = (_is_signed(request, key) if key else bool(token)) and _is_recent(header)
-    except (*MALFORMED, RecursionError):
+    except MALFORMED:
         return None
     return dict(envelope) if is_genuine else None
 

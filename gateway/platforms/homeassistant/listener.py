@@ -1,14 +1,13 @@
 """Watching states. What the agent last knew of each is kept, as Home Assistant replays nothing."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.utils.translation import gettext as _
 
-from gateway.contract import Json, Line, Locker, RawEvent
+from gateway.contract import Json, Line, Locker, RawEvent, setting_aside
 from gateway.platforms.homeassistant.api import GET_STATES, SUBSCRIBE, WHO_AM_I, Dialogue
 from gateway.platforms.homeassistant.echoes import Echoes
 from gateway.platforms.homeassistant.settings import COOLDOWN_SECONDS, is_watched
@@ -43,7 +42,7 @@ class Listener(Dialogue, Socket):
 
     async def answered(self) -> None:
         user, _subscribed, states = self.results
-        await self._take(sorted(states, key=lambda state: state["last_updated"]))
+        await self._take(sorted(states, key=lambda state: str(state.get("last_updated"))))
         self.patience = None
         self.every(1, lambda: self._take([]))
         await self.ready(user["name"] if self._known else _("%s, watching nothing") % user["name"])
@@ -56,13 +55,15 @@ class Listener(Dialogue, Socket):
 
     async def _take(self, states: Iterable[Json]) -> None:
         async with self._one_at_a_time:
+            events: list[RawEvent] = []
             for state in states:
-                is_ours = await self._echoes.trace(state, self.results[0]["id"])
-                if is_watched(state["entity_id"], self._settings):
-                    await self._compare(state, is_ours=is_ours)
-            events = [self._report(entity_id) for entity_id in self._due()]
+                with setting_aside(state, events):
+                    is_ours = await self._echoes.trace(state, self.results[0]["id"])
+                    if is_watched(state["entity_id"], self._settings):
+                        await self._compare(state, is_ours=is_ours)
+            events += [self._report(entity_id) for entity_id in self._due()]
             notes, self._unsaved = self._unsaved, {}
-            if notes:
+            if events or notes:
                 await self.line.store(events, notes)
 
     async def _compare(self, state: Json, *, is_ours: bool) -> None:
@@ -83,8 +84,9 @@ class Listener(Dialogue, Socket):
     def _report(self, entity_id: str) -> RawEvent:
         state, before = self._held.pop(entity_id), self._known[entity_id]["state"]
         self._remember(entity_id, state["state"], time.time())
-        key = hashlib.sha256(f"{entity_id} {state['last_changed']}".encode()).hexdigest()
-        return RawEvent(key, {"before": before, "now": state})
+        return RawEvent(
+            f"{entity_id} {state.get('last_changed')}", {"before": before, "now": state}
+        )
 
     def _remember(self, entity_id: str, value: str, reported_at: float) -> None:
         self._known[entity_id] = {"state": value, "reported_at": reported_at}

@@ -17,10 +17,19 @@ from nio import KeysClaimResponse, KeysQueryResponse, KeysUploadResponse, ToDevi
 from nio.crypto import Olm, OlmDevice
 from nio.store import SqliteStore
 
-from gateway.contract import BadCredentials, Json, Locker, NotSent, unseen
+from gateway.contract import (
+    MALFORMED,
+    BadCredentials,
+    Json,
+    Locker,
+    NotSent,
+    Unreadable,
+    parsed,
+    unseen,
+)
 from gateway.platforms.matrix import signing
 from gateway.platforms.matrix.api import Homeserver
-from gateway.platforms.matrix.events import ENCRYPTED, KeyMissing, Unreadable
+from gateway.platforms.matrix.events import ENCRYPTED, KeyMissing
 from gateway.platforms.matrix.media import encoded
 
 logger = logging.getLogger(__name__)
@@ -34,7 +43,7 @@ def _skipping_if_malformed(user_id: str) -> Iterator[None]:
     """Anyone can publish nonsense as a key, which must not stop us for everyone else."""
     try:
         yield
-    except (KeyError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         logger.warning("A key of %s could not be read: %r", user_id, error)
 
 
@@ -92,7 +101,7 @@ class Keys:
     async def take(self, batch: Json) -> None:
         """Keep the room keys that a sync brought, and replace the one-time keys that they used."""
         for event in batch.get("to_device", {}).get("events", []):
-            with _skipping_if_malformed(event["sender"]):
+            with _skipping_if_malformed(event.get("sender")):
                 if event["type"] == ENCRYPTED:
                     self._olm.handle_to_device_event(ToDeviceEvent.parse_event(event))
         counts = batch.get("device_one_time_keys_count", {})
@@ -109,9 +118,9 @@ class Keys:
             raise KeyMissing(_("%s did not give us the key to this message.") % event["sender"])
         try:
             text, index = session.decrypt(outer["ciphertext"])
-            inner = json.loads(text)
+            inner = parsed(text)
             kind, content = str(inner["type"]), dict(inner["content"])
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
+        except MALFORMED as error:
             raise Unreadable(_("It could not be decrypted (%r).") % error) from None
         if self._settings["verified_only"]:
             await self._require_verified(event["sender"], session.sender_key)

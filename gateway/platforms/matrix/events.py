@@ -14,14 +14,12 @@ from gateway.contract import (
     Json,
     Quote,
     Reaction,
+    Unreadable,
 )
 
 ENCRYPTED = "m.room.encrypted"
 WANTED = ("m.room.message", "m.sticker", "m.reaction", "m.room.redaction", ENCRYPTED)
-
-
-class Unreadable(Exception):
-    """The event is set aside, where an admin sees why."""
+SEALED_FILE = ("url", "key", "iv", "hashes")  # The sender wrote it, so nothing else is kept.
 
 
 class KeyMissing(Unreadable):
@@ -29,12 +27,10 @@ class KeyMissing(Unreadable):
 
 
 def read(payload: Json) -> Happening | None:
-    if "trouble" in payload:
-        raise Unreadable(payload["trouble"])
     if not (event := payload.get("event")):
         return BecameRoom(payload["room_id"])
     content = event["content"]
-    relation = _part(content, "m.relates_to")
+    relation = part_of(content, "m.relates_to")
     act = {
         "chat_id": payload["room_id"],
         "room_name": payload["room_name"],
@@ -53,25 +49,25 @@ def read(payload: Json) -> Happening | None:
 
 def replied_to(event: Json) -> str:
     """In a thread, every message poses as a reply, for clients that show no threads."""
-    relation = _part(event["content"], "m.relates_to")
-    event_id = _part(relation, "m.in_reply_to").get("event_id")
+    relation = part_of(event["content"], "m.relates_to")
+    event_id = part_of(relation, "m.in_reply_to").get("event_id")
     is_reply = str(event_id).startswith("$") and not relation.get("is_falling_back")
     return str(event_id) if is_reply else ""
 
 
 def latest_version(event: Json) -> Json:
-    edit = _part(_part(_part(event, "unsigned"), "m.relations"), "m.replace")
+    edit = part_of(part_of(part_of(event, "unsigned"), "m.relations"), "m.replace")
     return edit if "content" in edit else event
 
 
 def text_of(content: Json) -> str:
-    text = str((_part(content, "m.new_content") or content).get("body", ""))
-    if "m.in_reply_to" in _part(content, "m.relates_to"):  # Older clients copy what they answer.
+    text = str((part_of(content, "m.new_content") or content).get("body", ""))
+    if "m.in_reply_to" in part_of(content, "m.relates_to"):  # Older clients copy what they answer.
         return re.sub(r"\A> (?:\* )?<@.*\n(?:>.*\n)*\n?", "", text)
     return text
 
 
-def _part(whole: Json, name: str) -> Json:
+def part_of(whole: Json, name: str) -> Json:
     """Homeservers pass on whatever a client wrote."""
     part: Any = whole.get(name)
     return part if isinstance(part, dict) else {}
@@ -107,7 +103,7 @@ def _incoming(payload: Json, act: Json, relation: Json) -> Incoming | None:
 
 def _mentions(content: Json, user_id: str, *, is_reply_to_us: bool) -> bool:
     # A reply lists the one it answers, whether or not its writer names them.
-    if not is_reply_to_us and user_id in _part(content, "m.mentions").get("user_ids", []):
+    if not is_reply_to_us and user_id in part_of(content, "m.mentions").get("user_ids", []):
         return True
     html = str(content.get("formatted_body", "")).rpartition("</mx-reply>")[2]
     written = f"{text_of(content)} {unquote(html)}"
@@ -119,10 +115,12 @@ def _text_and_files(event_type: str, content: Json) -> tuple[str, list[IncomingF
     match content.get("msgtype", event_type):
         case "m.image" | "m.file" | "m.audio" | "m.video":
             name = str(content.get("filename") or text or "file")
+            sealed = part_of(content, "file")
+            where = {each: sealed[each] for each in SEALED_FILE if each in sealed}
             file = IncomingFile(
-                content.get("file") or {"url": content["url"]},
+                where or {"url": content["url"]},
                 name,
-                int(_part(content, "info").get("size") or 0),
+                int(part_of(content, "info").get("size") or 0),
                 is_voice="org.matrix.msc3245.voice" in content,
             )
             return "" if text == name else text, [file]

@@ -6,6 +6,7 @@ from typing import Any
 
 from gateway.contract import Json
 from gateway.platforms.matrix.api import Homeserver
+from gateway.platforms.matrix.events import part_of
 
 MEMBER = "m.room.member"
 PAGE = 200
@@ -18,7 +19,9 @@ class Room:
 
     def update(self, state: Iterable[Json]) -> None:
         for event in state:
-            self._state.setdefault(event["type"], {})[event["state_key"]] = event["content"]
+            self._state.setdefault(event["type"], {})[event["state_key"]] = part_of(
+                event, "content"
+            )
 
     def _says(self, kind: str, field: str, about: str = "") -> str:
         return str(self._state.get(kind, {}).get(about, {}).get(field) or "")
@@ -48,7 +51,7 @@ async def news(server: Homeserver, room_id: str, timeline: Json, since: str) -> 
     if timeline.get("limited") and "prev_batch" in timeline:
         events = await _between(server, room_id, since, timeline["prev_batch"]) + events
     for index, event in enumerate(events):
-        before = event.get("unsigned", {}).get("prev_content", {}).get("membership")
+        before = part_of(part_of(event, "unsigned"), "prev_content").get("membership")
         if _membership(event, server.user_id) == "join" and before != "join":
             return await _while_invited(server, room_id, events[: index + 1]) + events[index:]
     return events
@@ -78,5 +81,5 @@ async def _while_invited(server: Homeserver, room_id: str, up_to_join: list[Json
 
 
 def _membership(event: Json, user_id: str) -> Any:
-    is_about = event["type"] == MEMBER and event.get("state_key") == user_id
-    return event["content"].get("membership") if is_about else None
+    is_about = event.get("type") == MEMBER and event.get("state_key") == user_id
+    return part_of(event, "content").get("membership") if is_about else None

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from django.utils.translation import gettext as _
 
-from gateway.contract import BadCredentials, Json
+from gateway.contract import MALFORMED, BadCredentials, Json
 from gateway.platforms.matrix.api import Absent, Homeserver
 from gateway.platforms.matrix.media import aes_ctr, decoded, encoded
 
@@ -66,7 +66,7 @@ def _is_signed(signed: Json, user_id: str, key: str) -> bool:
     try:
         signature = decoded(signed["signatures"][user_id][f"ed25519:{key}"])
         Ed25519PublicKey.from_public_bytes(decoded(key)).verify(signature, _canonical(signed))
-    except (KeyError, TypeError, ValueError, InvalidSignature):
+    except (*MALFORMED, InvalidSignature):
         return False
     return True
 

@@ -8,10 +8,20 @@ from typing import TYPE_CHECKING
 
 from django.utils.translation import gettext as _
 
-from gateway.contract import Json, Line, Locker, PlatformError, RawEvent, Rejected
+from gateway.contract import (
+    MALFORMED,
+    Json,
+    Line,
+    Locker,
+    PlatformError,
+    RawEvent,
+    Rejected,
+    Unreadable,
+    setting_aside,
+)
 from gateway.platforms.matrix import events, rooms
 from gateway.platforms.matrix.api import Homeserver
-from gateway.platforms.matrix.events import ENCRYPTED, KeyMissing, Unreadable
+from gateway.platforms.matrix.events import ENCRYPTED, KeyMissing
 from hermes_core.live import Doorbell
 
 if TYPE_CHECKING:
@@ -102,24 +112,37 @@ class Sync:
     async def _events(self, changes: Json, since: str) -> list[RawEvent]:
         for room_id in changes.get("leave", {}):
             self._rooms.pop(room_id, None)
-        found = []
+        found: list[RawEvent] = []
         due = [each for each in self._held if each["room_id"] not in changes.get("leave", {})]
         for room_id, changed in changes.get("join", {}).items():
-            news = await rooms.news(self._server, room_id, changed.get("timeline", {}), since)
-            state = [*changed.get("state", {}).get("events", []), *news]
-            if state := [event for event in state if "state_key" in event]:
-                (room := await self._room(room_id)).update(state)
-                if room.name is not None:
-                    found.append(RawEvent(room_id, {"room_id": room_id}))
-            due += [
-                {"room_id": room_id, "event": event, "seen_at": time.time()}
-                for event in news
-                if event["type"] in events.WANTED
-                and event["sender"] != self._server.user_id
-                and (event["content"] or "redacts" in event)  # Or it was deleted.
-            ]
+            try:
+                due += await self._arrivals(room_id, changed, since, found)
+            except (Rejected, *MALFORMED) as error:  # Every later sync would meet the same.
+                found.append(RawEvent.unreadable({room_id: changed}, error))
         self._held = []
-        return found + [event for each in due if (event := await self._open_or_hold(each))]
+        for arrival in due:
+            with setting_aside(arrival["event"], found):
+                if event := await self._open_or_hold(arrival):
+                    found.append(event)
+        return found
+
+    async def _arrivals(
+        self, room_id: str, changed: Json, since: str, found: list[RawEvent]
+    ) -> list[Json]:
+        """What people did in the room. What is to be stored as it is joins `found`."""
+        news = await rooms.news(self._server, room_id, changed.get("timeline", {}), since)
+        state = [*changed.get("state", {}).get("events", []), *news]
+        if state := [event for event in state if "state_key" in event]:
+            (room := await self._room(room_id)).update(state)
+            if room.name is not None:
+                found.append(RawEvent(room_id, {"room_id": room_id}))
+        arrivals, me = [], self._server.user_id
+        for event in news:
+            with setting_aside(event, found):
+                is_theirs = event["type"] in events.WANTED and event["sender"] != me
+                if is_theirs and (event["content"] or "redacts" in event):  # Or it was deleted.
+                    arrivals.append({"room_id": room_id, "event": event, "seen_at": time.time()})
+        return arrivals
 
     async def _room(self, room_id: str) -> rooms.Room:
         if room_id not in self._rooms:
@@ -135,7 +158,7 @@ class Sync:
             if isinstance(error, KeyMissing) and may_wait and len(self._held) < MOST_HELD:
                 self._held.append(arrival)
                 return None
-            return RawEvent(event["event_id"], arrival | {"trouble": str(error)})
+            return RawEvent.unreadable(arrival, str(error), event["event_id"])
         room = await self._room(room_id)
         payload = {
             "event": event,
@@ -163,7 +186,7 @@ class Sync:
         try:
             quoted = await self._server.get("rooms", room_id, "event", event_id)
             shown = await self._open(room_id, events.latest_version(quoted))
-        except (PlatformError, Unreadable) as error:
+        except (PlatformError, *MALFORMED) as error:
             logger.warning("A reply in %s goes without its quote: %s", room_id, error)
             return None
         return {

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from gateway import http
 from gateway.contract import BadCredentials, Json, NotSent, PlatformError, Rejected
+from gateway.platforms.ordering import is_after, position
 from hermes_core.text import without
 
 MOST_CHANGES = 1000  # The server cuts the list off here, in no particular order.
@@ -39,12 +40,12 @@ class Api:
             page = 0
             while more := await self._posts(channel_id, page=page, per_page=PAGE):
                 posts |= more
-                if min(post["create_at"] for post in more.values()) <= since:
+                if not all(is_after(post, "create_at", since) for post in more.values()):
                     break
                 page += 1
         # Each edit leaves a deleted copy of the old text, which names its original.
         real = (post for post in posts.values() if not post.get("original_id"))
-        return sorted(real, key=lambda post: post["create_at"])
+        return sorted(real, key=lambda post: position(post, "create_at"))
 
     async def _posts(self, channel_id: str, **query: int) -> dict[str, Json]:
         found = await self.call("GET", "channels", channel_id, "posts", params=query)

@@ -5,7 +5,6 @@ sealed value that the server keeps from clients. The server's signature shows wh
 not even someone who has seen that secret can act as another.
 """
 
-import json
 import time
 from base64 import b64decode
 from typing import Any
@@ -17,7 +16,7 @@ from django.core import signing
 from django.http import HttpRequest
 from django.utils.crypto import constant_time_compare
 
-from gateway.contract import Json, Outgoing, RawEvent
+from gateway.contract import MALFORMED, Json, Outgoing, RawEvent, parsed
 from gateway.platforms.mattermost.api import Api
 
 FRESH_SECONDS = 300
@@ -46,10 +45,10 @@ def card(message: Outgoing, url: str) -> Json:
 
 def press_in(request: HttpRequest, url: str) -> Json:
     try:
-        body = json.loads(request.body)
+        body = parsed(request.body)
         sealed = _signer(url).unsign_object(body["context"]["seal"])
         press = {name: str(body[name]) for name in (*NAMED, "post_id")}
-    except (signing.BadSignature, ValueError, TypeError, KeyError, RecursionError):
+    except (signing.BadSignature, *MALFORMED):
         raise Unproven from None
     if press["channel_id"] != sealed["channel_id"]:
         raise Unproven

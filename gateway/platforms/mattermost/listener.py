@@ -1,14 +1,23 @@
 """Hearing Mattermost: first what we missed, from each channel's history, and then its socket."""
 
-import json
 import logging
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.contract import FURTHEST_BACK, Json, Line, Locker, RawEvent, Rejected
+from gateway.contract import (
+    FURTHEST_BACK,
+    Json,
+    Line,
+    Locker,
+    RawEvent,
+    Rejected,
+    parsed,
+    setting_aside,
+)
 from gateway.platforms.mattermost import events
 from gateway.platforms.mattermost.api import Api
+from gateway.platforms.ordering import position
 from gateway.sockets import Socket
 
 logger = logging.getLogger(__name__)
@@ -33,13 +42,14 @@ class Listener(Socket):
             await self._catch_up()
             await self.ready(f"@{self._me['username']}")
         elif name in KINDS:
-            post = json.loads(data["post"])
+            post = parsed(data["post"])
             if post["user_id"] != self._me["id"]:
-                await self._store(post["channel_id"], [(KINDS[name], post)], post["update_at"])
+                mark = position(post, "update_at")
+                await self._store(post["channel_id"], [(KINDS[name], post)], mark)
         elif name == "reaction_added":
-            reaction = json.loads(data["reaction"])
+            reaction = parsed(data["reaction"])
             channel_id = content["broadcast"]["channel_id"]
-            await self._store(channel_id, [("reaction", reaction)], reaction["create_at"])
+            await self._store(channel_id, [("reaction", reaction)], position(reaction, "create_at"))
         elif name in ("channel_updated", "user_updated"):
             self._known.clear()
 
@@ -66,29 +76,39 @@ class Listener(Socket):
         except Rejected as error:
             logger.warning("Cannot catch up on Mattermost channel %s: %s", channel_id, error)
             return
-        if posts:
-            since = max([since, *(post["create_at"] for post in posts if self._lets_us_in(post))])
-            missed = [change for post in posts for change in _changes(post, since)]
-            await self._store(channel_id, missed, max(post["update_at"] for post in posts))
+        if not posts:
+            return
+        joined = [position(post, "create_at") for post in posts if self._lets_us_in(post)]
+        missed: list[tuple[str, Json]] = []
+        unreadable: list[RawEvent] = []
+        for post in posts:
+            with setting_aside(post, unreadable):
+                missed += _changes(post, max([since, *joined]))
+        await self.line.store(unreadable)
+        await self._store(channel_id, missed, max(position(post, "update_at") for post in posts))
 
     def _lets_us_in(self, post: Json) -> bool:
-        if post["type"] == "system_add_to_channel":
-            return bool(post["props"].get("addedUserId") == self._me["id"])
-        return bool(post["type"] == "system_join_channel" and post["user_id"] == self._me["id"])
+        match post:
+            case {"type": "system_add_to_channel", "props": {"addedUserId": who}}:
+                return bool(who == self._me["id"])
+            case {"type": "system_join_channel", "user_id": who}:
+                return bool(who == self._me["id"])
+        return False
 
-    async def _store(self, channel_id: str, changes: list[tuple[str, Json]], mark: int) -> None:
+    async def _store(self, channel_id: str, changes: list[tuple[str, Json]], mark: float) -> None:
         if (channel := await self._look_up("channels", channel_id)) is None:
             return  # We were taken out of it, so nothing could be answered.
-        stored = []
-        notes: Json = {f"last:{channel_id}": mark}
+        stored: list[RawEvent] = []
+        notes: Json = {f"last:{channel_id}": int(mark)}
         for kind, about in changes:
-            if about["user_id"] == self._me["id"]:
-                continue
-            event = {"kind": kind, "about": about, "channel": channel, "me": self._me}
-            event["user"] = await self._user(about["user_id"])
-            if kind in ("post", "edit") and about["root_id"]:
-                event |= await self._root_of(about, notes)
-            stored.append(RawEvent(_key(kind, about), event))
+            with setting_aside(about, stored):
+                if about["user_id"] == self._me["id"]:
+                    continue
+                event = {"kind": kind, "about": about, "channel": channel, "me": self._me}
+                event["user"] = await self._user(about["user_id"])
+                if kind in ("post", "edit") and about["root_id"]:
+                    event |= await self._root_of(about, notes)
+                stored.append(RawEvent(_key(kind, about), event))
         await self.line.store(stored, notes)
 
     async def _root_of(self, reply: Json, notes: Json) -> Json:
@@ -117,7 +137,7 @@ class Listener(Socket):
             return None
 
 
-def _changes(post: Json, since: int) -> Iterator[tuple[str, Json]]:
+def _changes(post: Json, since: float) -> Iterator[tuple[str, Json]]:
     """What the socket would have said of it."""
     if post["delete_at"]:
         yield "deletion", post

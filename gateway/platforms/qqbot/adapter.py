@@ -1,5 +1,4 @@
 import asyncio
-import json
 from collections.abc import AsyncGenerator
 from functools import cached_property
 from typing import Any
@@ -23,6 +22,7 @@ from gateway.contract import (
     SecretField,
     SettingsForm,
     Store,
+    parsed,
     unseen,
 )
 from gateway.platforms.opcodes import SESSION
@@ -126,12 +126,8 @@ class QQBot(Adapter):
     def receive(self, request: HttpRequest, store: Store) -> HttpResponse:
         if self.settings["connection_mode"] != "webhook":
             raise Http404
-        try:
-            frame = json.loads(request.body)
-            if frame["op"] == webhooks.CHALLENGE:
-                return JsonResponse(webhooks.proof(frame["d"], self.settings["client_secret"]))
-        except (ValueError, TypeError, KeyError, RecursionError):
-            return HttpResponse("That is not a call from QQ.", status=400)
+        if (frame := parsed(request.body))["op"] == webhooks.CHALLENGE:
+            return JsonResponse(webhooks.proof(frame["d"], self.settings["client_secret"]))
         if not webhooks.is_signed(request, self.settings["client_secret"]):
             return HttpResponse(status=403)
         store(found := events.found_in(frame))

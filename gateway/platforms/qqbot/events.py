@@ -6,9 +6,9 @@ import mimetypes
 import re
 from base64 import b64decode
 from datetime import datetime
-from hashlib import sha256
 
 from gateway.contract import (
+    MALFORMED,
     Happening,
     Incoming,
     IncomingFile,
@@ -32,8 +32,7 @@ FACE = re.compile(r'<faceType=\d+,faceId="[^"]*",ext="([^"]*)">')
 def found_in(frame: Json) -> list[RawEvent]:
     if frame.get("t") not in WANTED:
         return []
-    own_id = frame["d"].get("id") if isinstance(frame.get("d"), dict) else None
-    return [RawEvent(str(own_id or sha256(json.dumps(frame).encode()).hexdigest()), frame)]
+    return [RawEvent(frame["d"].get("id", "") if isinstance(frame.get("d"), dict) else "", frame)]
 
 
 async def acknowledge(api: Api, press: RawEvent) -> None:
@@ -108,7 +107,7 @@ def _words(content: str, mentions: list[Json]) -> str:
 def _face(tag: re.Match[str]) -> str:
     try:
         return f"[{json.loads(b64decode(tag[1]))['text'] or 'Sticker'}]"
-    except (ValueError, KeyError, TypeError):  # Anyone can type such a tag.
+    except MALFORMED:  # Anyone can type such a tag.
         return tag[0]
 
 

@@ -34,5 +34,5 @@ def proof(challenge: Json, secret: str) -> Json:
     """Anyone may ask for this, and it is signed as events are, so it must never look like one."""
     stamp, token = challenge["event_ts"], challenge["plain_token"]
     if not re.fullmatch("[0-9]{1,13} [A-Za-z0-9_-]{1,64}", f"{stamp} {token}"):
-        raise ValueError
+        raise ValueError("That is no challenge.")
     return {"plain_token": token, "signature": _key(secret).sign(f"{stamp}{token}".encode()).hex()}

@@ -26,6 +26,8 @@ from gateway.contract import (
     RawEvent,
     Rejected,
     SettingsForm,
+    parsed,
+    setting_aside,
 )
 from gateway.platforms.signal import envelopes
 from gateway.platforms.signal.daemon import CutOff, Daemon
@@ -106,21 +108,31 @@ class Signal(Adapter):
 
     async def listen(self, line: Line) -> None:
         await self.verify()
-        async with self._daemon.events() as events:
+        async with self._daemon.events() as frames:
             await line.connected(self.account_id)
-            async for event in events:
-                if event and CHATTER.isdisjoint(envelope := event["envelope"]):
-                    key = f"{envelope.get('sourceUuid')}:{envelope['timestamp']}"
-                    # One that could not be decrypted may be sent again, with the same time.
-                    await line.store([RawEvent(key + "!" * ("exception" in event), event)])
+            async for frame in frames:
+                if frame:
+                    await self._take(frame, line)
                 await line.connected(self.account_id)
-                if event and (mix_up := self._mix_up(event)):
-                    raise BadCredentials(mix_up)
         raise NotSent(gettext("signal-cli closed the connection."))
+
+    async def _take(self, frame: bytes, line: Line) -> None:
+        events: list[RawEvent] = []
+        mix_up = ""
+        with setting_aside(frame.decode(errors="replace"), events):
+            mix_up = self._mix_up(event := parsed(frame))
+            if CHATTER.isdisjoint(envelope := event["envelope"]):
+                key = f"{envelope.get('sourceUuid')}:{envelope['timestamp']}"
+                # One that could not be decrypted may be sent again, with the same time.
+                events.append(RawEvent(key + "!" * ("exception" in event), event))
+        await line.store(events)
+        if mix_up:
+            raise BadCredentials(mix_up)
 
     def _mix_up(self, event: Json) -> str:
         """A daemon with a single account serves that one, whichever we ask for."""
-        if (account := str(event.get("account", self.account_id))) == self.account_id:
+        account = str(event.get("account"))
+        if account == self.account_id or not re.fullmatch(NUMBER, account):
             return ""
         return gettext("signal-cli serves %s. Correct the phone number.") % account
 

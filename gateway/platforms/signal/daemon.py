@@ -1,6 +1,5 @@
 """signal-cli's HTTP daemon, which reports most failures inside a 200."""
 
-import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -48,8 +47,8 @@ class Daemon:
         return int(result["timestamp"])
 
     @asynccontextmanager
-    async def events(self) -> AsyncIterator[AsyncIterator[Json | None]]:
-        """None is a sign of life."""
+    async def events(self) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Each event's JSON. An empty one is a sign of life."""
         url, query = f"{self._url}/events", {"account": self._account}
         async with http.stream(self._http, url, held_for=KEEP_ALIVE_SECONDS, params=query) as reply:
             _check(reply)
@@ -64,16 +63,16 @@ class Daemon:
         return {IO_ERROR: CutOff, INTERNAL_ERROR: OutcomeUnknown}.get(code, Rejected)(said)
 
 
-async def _events_in(response: httpx.Response) -> AsyncIterator[Json | None]:
+async def _events_in(response: httpx.Response) -> AsyncIterator[bytes]:
     # Not `aiter_lines`, which also cuts at separators that a message may hold, such as U+2028.
     rest = b""
     async for chunk in response.aiter_bytes():
         *lines, rest = (rest + chunk).split(b"\n")
         for line in lines:
             if line.startswith(b"data:"):
-                yield json.loads(line.removeprefix(b"data:"))
+                yield line.removeprefix(b"data:")
             elif line.startswith(b":"):
-                yield None
+                yield b""
 
 
 def _check(response: httpx.Response) -> None:

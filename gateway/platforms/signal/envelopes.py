@@ -82,8 +82,6 @@ def _happening(
 def _act(envelope: Json, group: Json | None) -> Json:
     """People go by uuid, because most hide their number and any can change it."""
     sender, number = envelope["sourceUuid"], envelope.get("sourceNumber")
-    if not sender:
-        raise ValueError("The envelope names no sender.")
     return {
         "chat_id": group["groupId"] if group else sender,
         "room_name": (group.get("groupName") or "") if group else None,
@@ -101,7 +99,7 @@ def _text(body: str | None, mentions: list[Json], account: str) -> str:
         name = "@someone" if mention["number"] != account else "@you"
         units = units[:start] + name.encode("utf-16-le") + units[end:]
     text = units.decode("utf-16-le", "replace")
-    return (re.sub(r"\A@you\b[\s,:]*", "", text) or text) if mentions else text
+    return (re.sub(r"\A@you\b\s*", "", text) or text) if mentions else text
 
 
 def _quote(quote: Json | None, account: str) -> Quote | None:

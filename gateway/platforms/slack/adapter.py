@@ -194,10 +194,7 @@ class Slack(Adapter):
     def receive(self, request: HttpRequest, store: Store) -> HttpResponse:
         if not is_signed(request, self.settings["signing_secret"]):
             return HttpResponse(status=403)
-        try:
-            payload = payload_of(request)
-        except (ValueError, TypeError, RecursionError):
-            return HttpResponse("That is not an event.", status=400)
+        payload = payload_of(request)
         if payload.get("type") == "url_verification":
             return JsonResponse({"challenge": payload.get("challenge")})
         if "ssl_check" in payload:

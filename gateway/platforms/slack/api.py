@@ -18,6 +18,7 @@ from gateway.contract import (
     Rejected,
     unseen,
 )
+from gateway.platforms.ordering import is_after
 from hermes_core.text import without
 
 OWN_DOMAINS = (".slack.com", ".slack-gov.com")
@@ -66,7 +67,7 @@ class WebApi:
             include_all_metadata=True,
         )
         # A thread's first message comes along, however old.
-        return [message for message in found if float(message["ts"]) > oldest]
+        return [message for message in found if is_after(message, "ts", oldest)]
 
     async def message(self, channel: str, ts: str) -> Json:
         """Unlike the channel's history, this also finds one inside a thread."""

@@ -12,6 +12,7 @@ from collections import deque
 from django.conf import settings
 
 from gateway.contract import BadCredentials, Json, Line, NotSent, PlatformError, Rejected
+from gateway.platforms.ordering import position
 from gateway.platforms.slack.reception import ACTIVE, Reception
 
 logger = logging.getLogger(__name__)
@@ -94,7 +95,9 @@ class CatchUp:
 
     async def _read_next(self) -> None:
         await self._store(found := await self._missed(self._waiting[0]))
-        begun = [(each["channel"], each["ts"]) for each in found if each.get("reply_count")]
+        begun = [
+            (each["channel"], str(each.get("ts"))) for each in found if each.get("reply_count")
+        ]
         self._waiting.extend([thread for thread in begun if thread not in self._waiting])
         self._waiting.popleft()
 
@@ -111,7 +114,8 @@ class CatchUp:
         except Rejected as error:  # We have left, or the thread is gone.
             logger.info("Slack's history of %s cannot be read: %s", channel, error)
             return []
-        return [each | {"channel": channel} for each in sorted(found, key=lambda it: it["ts"])]
+        found.sort(key=lambda message: position(message, "ts"))
+        return [each | {"channel": channel} for each in found]
 
     async def _store(self, messages: list[Json]) -> None:
         for message in messages:

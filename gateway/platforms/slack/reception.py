@@ -12,7 +12,16 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from gateway.contract import Act, Incoming, Json, Locker, PlatformError, RawEvent, Rejected
+from gateway.contract import (
+    MALFORMED,
+    Act,
+    Incoming,
+    Json,
+    Locker,
+    PlatformError,
+    RawEvent,
+    Rejected,
+)
 from gateway.platforms.slack.api import WebApi
 from gateway.platforms.slack.events import MENTION, MESSAGES, Reader, is_direct, thread_of
 
@@ -45,9 +54,8 @@ class Reception:
         try:
             happening, key = self.reader.read(event), _key(event)
             arrival = Arrival(notes=self._activity(event))
-        except (AttributeError, LookupError, TypeError, ValueError):
-            # The inbox meets the same error, and sets the event aside where admins see it.
-            return Arrival([RawEvent(str(payload.get("event_id") or time.time_ns()), stored)])
+        except MALFORMED as error:
+            return Arrival([RawEvent.unreadable(event, error)])
         try:
             async with asyncio.timeout(LOOKUP_SECONDS):
                 if "command" in event and not await self._can_post_in(event["channel_id"]):
@@ -55,7 +63,7 @@ class Reception:
                     return Arrival(answer={"text": advice})
                 if isinstance(happening, Act):
                     await self._look_up(happening, stored, arrival.notes)
-        except (PlatformError, TimeoutError) as error:
+        except (PlatformError, TimeoutError, *MALFORMED) as error:
             logger.warning("Slack event %s goes on without all its names: %r", key, error)
         if happening:
             arrival.events.append(RawEvent(key, stored))

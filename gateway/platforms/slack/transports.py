@@ -1,7 +1,6 @@
 """The two ways in: Socket Mode, and signed requests."""
 
 import hmac
-import json
 import re
 import time
 from typing import Any
@@ -10,7 +9,7 @@ from django.http import HttpRequest
 from django.utils.crypto import constant_time_compare
 from django.utils.translation import gettext as _
 
-from gateway.contract import BadCredentials, Json, Line
+from gateway.contract import BadCredentials, Json, Line, parsed
 from gateway.platforms.slack.catch_up import CatchUp, step_seconds
 from gateway.platforms.slack.reception import Reception
 from gateway.sockets import Socket
@@ -60,6 +59,6 @@ def is_signed(request: HttpRequest, secret: str) -> bool:
 def payload_of(request: HttpRequest) -> Json:
     """An event is JSON, a slash command is a form, and a press is JSON inside a form."""
     if request.content_type == "application/json":
-        return dict(json.loads(request.body))
+        return dict(parsed(request.body))
     form = request.POST.dict()
-    return dict(json.loads(str(form["payload"]))) if "payload" in form else form
+    return dict(parsed(str(form["payload"]))) if "payload" in form else form

@@ -23,9 +23,11 @@ from gateway.contract import (
     Line,
     Outgoing,
     RawEvent,
+    Rejected,
     SecretField,
     SettingsForm,
     Store,
+    setting_aside,
 )
 from gateway.platforms.sms import messages, signatures
 from gateway.platforms.sms.api import RestApi
@@ -142,28 +144,41 @@ class Sms(Adapter):
         while True:
             now = timezone.now()
             since = max(since, now - FURTHEST_BACK)
-            history = await self._api.history(since, To=self.account_id)
-            received = [each for each in history if each["status"] == "received"]
-            events = [await self._event(each) for each in received if each["sid"] not in stored]
+            events, stored = await self._received(since, stored)
             events += await self._failures(since)
             since = max(since, now - OVERLAP)
             await line.store(events, {"since": since.isoformat()})
-            stored = {each["sid"] for each in received}
             await line.connected(self.account_id)
             await asyncio.sleep(self.settings["poll_seconds"])
+
+    async def _received(self, since: datetime, stored: set[str]) -> tuple[list[RawEvent], set[str]]:
+        """Those not yet stored, and the ids of all."""
+        events: list[RawEvent] = []
+        sids = set()
+        for listed in await self._api.history(since, To=self.account_id):
+            with setting_aside(listed, events):
+                if listed["status"] == "received":
+                    sids.add(listed["sid"])
+                    if listed["sid"] not in stored:
+                        events.append(await self._event(listed))
+        return events, sids
 
     async def _event(self, listed: Json) -> RawEvent:
         if not int(listed["num_media"]):
             return messages.from_history(listed, [])
-        found = await self._api.get(f"Messages/{listed['sid']}/Media")
+        try:
+            found = await self._api.get(f"Messages/{listed['sid']}/Media")
+        except Rejected as error:  # Every later look would meet the same.
+            return RawEvent.unreadable(listed, error)
         return messages.from_history(listed, found["media_list"])
 
     async def _failures(self, since: datetime) -> list[RawEvent]:
-        events = []
+        events: list[RawEvent] = []
         for sent in await self._api.history(since, From=self.account_id):
-            sid, status = sent["sid"], sent["status"]
-            if status in messages.FAILED and (key := await self.locker.get(f"sent:{sid}")):
-                events += messages.outcome(key, sid, status, str(sent["error_code"] or ""))
+            with setting_aside(sent, events):
+                sid, status = sent["sid"], sent["status"]
+                if status in messages.FAILED and (key := await self.locker.get(f"sent:{sid}")):
+                    events += messages.outcome(key, sid, status, str(sent["error_code"] or ""))
         return events
 
     def receive(self, request: HttpRequest, store: Store) -> HttpResponse:

@@ -1,5 +1,4 @@
 import asyncio
-import json
 import re
 import time
 from collections.abc import AsyncGenerator, Mapping
@@ -19,6 +18,7 @@ from gateway.contract import (
     AddressField,
     Capabilities,
     Happening,
+    Json,
     Line,
     NotSent,
     Outgoing,
@@ -29,7 +29,9 @@ from gateway.contract import (
     SecretField,
     SettingsForm,
     Store,
+    parsed,
 )
+from gateway.platforms.ordering import position
 from gateway.platforms.telegram import updates
 from gateway.platforms.telegram.api import BotApi
 from hermes_core.validators import validate_base_url
@@ -156,12 +158,15 @@ class Telegram(Adapter):
             )
             await line.store([_event(update) for update in batch])
             await line.connected(self.account_name)
-            for query in filter(None, (update.get("callback_query") for update in batch)):
+            for query_id in filter(None, map(_press_id, batch)):
                 with suppress(PlatformError):  # This only ends the button's spinner.
-                    await self._api.call("answerCallbackQuery", callback_query_id=query["id"])
+                    await self._api.call("answerCallbackQuery", callback_query_id=query_id)
             # The next offset is the acknowledgement. It comes from this batch alone, because
             # after a quiet week Telegram goes on from a random number.
-            offset = batch[-1]["update_id"] + 1 if batch else None
+            last = max((position(update, "update_id") for update in batch), default=0)
+            if batch and not last:
+                await asyncio.sleep(1)  # It comes again at once, until one with a number follows.
+            offset = last + 1 if last else None
             wait = LONG_POLL_SECONDS
 
     async def _keep_webhook(self, line: Line) -> None:
@@ -193,13 +198,9 @@ class Telegram(Adapter):
             return HttpResponse(status=403)
         if not self.account_name:  # Mentions cannot be told yet. Telegram will try again.
             return HttpResponse(status=503)
-        try:
-            event = _event(json.loads(request.body))
-        except (ValueError, TypeError, KeyError, RecursionError):
-            return HttpResponse("That is not an update.", status=400)
-        store([event])
-        if query := event.payload.get("callback_query"):
-            return JsonResponse({"method": "answerCallbackQuery", "callback_query_id": query["id"]})
+        store([_event(update := parsed(request.body))])
+        if query_id := _press_id(update):
+            return JsonResponse({"method": "answerCallbackQuery", "callback_query_id": query_id})
         return HttpResponse()
 
     def read(self, payload: Any) -> Happening | None:
@@ -261,8 +262,15 @@ class Telegram(Adapter):
         await self._api.call("setMyCommands", commands=menu[:MOST_COMMANDS])
 
 
-def _event(update: Any) -> RawEvent:
-    return RawEvent(str(int(update["update_id"])), update)
+def _event(update: Json) -> RawEvent:
+    if number := position(update, "update_id"):
+        return RawEvent(str(number), update)
+    return RawEvent.unreadable(update, "It has no update_id.")
+
+
+def _press_id(update: Json) -> Any:
+    query = update.get("callback_query")
+    return query.get("id") if isinstance(query, dict) else None
 
 
 def _at(chat_id: str, message_id: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from gateway.contract import (
     OutgoingFile,
     PlatformError,
     Rejected,
+    parsed,
 )
 from hermes_core.text import without
 
@@ -47,7 +48,7 @@ class BotApi:
             self._http, "POST", f"{self._url}/bot{self._token}/{method}", **options
         )
         try:
-            answer = dict(response.json())
+            answer = dict(parsed(response.content))
         except (ValueError, TypeError):
             answer = {}
         if response.is_success and answer.get("ok"):

@@ -160,7 +160,7 @@ class WeCom(Adapter):
             url: await media.name_of(self.http, url) for url in messages.unnamed_files(message)
         }
         payload = frame | {"names": names, "received_at": received_at}
-        await line.store([RawEvent(message.get("msgid") or uuid4().hex, payload)])
+        await line.store([RawEvent(message.get("msgid", ""), payload)])
 
     def read(self, payload: Any) -> Happening | None:
         return messages.read(payload, self.settings["bot_name"] or "")

@@ -29,7 +29,7 @@ async def name_of(client: httpx.AsyncClient, url: str) -> str:
     try:
         async with asyncio.timeout(NAMING_SECONDS), http.stream(client, url) as response:
             headers["Content-Disposition"] = response.headers.get("Content-Disposition", "")
-    except (PlatformError, TimeoutError, httpx.InvalidURL) as error:
+    except (PlatformError, TimeoutError) as error:
         logger.warning("A file's name was not learnt: %r", error)
     return unquote(headers.get_filename(""))
 

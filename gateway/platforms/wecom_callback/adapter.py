@@ -126,10 +126,7 @@ class WeComCallback(Adapter):
             return HttpResponse(status=413)
         seal = callbacks.Seal(*(self.settings[name] for name in ("token", "aes_key", "corp_id")))
         query, is_trial = request.GET.dict(), request.method == "GET"
-        try:
-            sealed = query["echostr"] if is_trial else callbacks.fields_of(request.body)["Encrypt"]
-        except (KeyError, ValueError):
-            return _text("That is not a callback.", 400)
+        sealed = query["echostr"] if is_trial else callbacks.fields_of(request.body)["Encrypt"]
         if not (seal.is_signed(query, sealed) and _is_recent(query.get("timestamp", ""))):
             return _refusal("Check the Token, and this server's clock.")
         try:

@@ -1,9 +1,7 @@
 """What WeChat's messages mean."""
 
-import json
 import time
 from datetime import UTC, datetime
-from hashlib import sha256
 
 from django.utils.translation import gettext as _
 
@@ -22,9 +20,7 @@ MEDIA = {
 
 
 def event(message: Json) -> RawEvent:
-    """One without an id of its own goes by its content."""
-    key = message.get("message_id") or sha256(json.dumps(message).encode()).hexdigest()
-    return RawEvent(str(key), message)
+    return RawEvent(str(message.get("message_id") or ""), message)
 
 
 def read(message: Json) -> Happening | None:

@@ -1,5 +1,4 @@
 import asyncio
-import hashlib
 import json
 import re
 import shutil
@@ -7,6 +6,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import AsyncGenerator, Mapping
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,8 @@ from gateway.contract import (
     RawEvent,
     Rejected,
     SettingsForm,
+    Unreadable,
+    setting_aside,
 )
 from gateway.platforms.whatsapp import media, messages, process
 from gateway.platforms.whatsapp.process import Sidecar
@@ -172,8 +174,7 @@ class WhatsApp(Adapter):
         spool, shows_code = self.locker.folder / "spool", False
         while True:
             notices = await sidecar.notices()
-            if spooled := [notice for notice in notices if "spooled" in notice]:
-                await line.store([_event(notice["event"]) for notice in spooled])
+            await line.store(_events([each["event"] for each in notices if "spooled" in each]))
             for notice in notices:
                 match notice:
                     case {"spooled": name}:
@@ -263,8 +264,13 @@ def _number(jid: str) -> str:
     return "+" + messages.usual_id(jid)
 
 
-def _event(event: Json) -> RawEvent:
-    named = json.dumps(
-        [event["chat"], event["sender"]["lid"] or event["sender"]["phone"], event["key"]["id"]]
-    )
-    return RawEvent(hashlib.sha256(named.encode()).hexdigest(), event)
+def _events(spooled: list[Json]) -> list[RawEvent]:
+    events: list[RawEvent] = []
+    for event in spooled:
+        with setting_aside(event, events):
+            if "trouble" in event:
+                raise Unreadable(event["trouble"])
+            sender = event["sender"]["lid"] or event["sender"]["phone"]
+            named = json.dumps([event["chat"], sender, event["key"]["id"]])
+            events.append(RawEvent(sha256(named.encode()).hexdigest(), event))
+    return events

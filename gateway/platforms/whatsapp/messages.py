@@ -86,7 +86,7 @@ def _incoming(event: Json, content: Json, act: Json, reply_prefix: str) -> Incom
     ours = set(filter(None, event["me"].values()))
     mentioned = ours.intersection(context.get("mentionedJid", []))
     for jid in mentioned:
-        text = re.sub(rf"\A@{jid.partition('@')[0]}\b[ ,:]*", "", text) or text
+        text = re.sub(rf"\A@{jid.partition('@')[0]}\b *", "", text) or text
     if not (text or _files(content)):
         return None
     association = (event["content"] | content).get("messageContextInfo", {})

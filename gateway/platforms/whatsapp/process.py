@@ -17,7 +17,15 @@ from typing import Any
 from django.conf import settings
 from django.utils.translation import gettext as _
 
-from gateway.contract import BadCredentials, Json, NotSent, OutcomeUnknown, PlatformError, Rejected
+from gateway.contract import (
+    BadCredentials,
+    Json,
+    NotSent,
+    OutcomeUnknown,
+    PlatformError,
+    Rejected,
+    parsed,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -102,7 +110,7 @@ class Sidecar:
         try:
             # A line without its end was cut short by a kill.
             while (line := await self._process.stdout.readline()).endswith(b"\n"):
-                match notice := json.loads(line):
+                match notice := parsed(line):
                     case {"answer": number, "trouble": trouble}:
                         self._answer(number, _error(**trouble))
                     case {"answer": number}:

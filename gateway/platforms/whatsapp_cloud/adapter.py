@@ -1,6 +1,5 @@
 import asyncio
 import hmac
-import json
 import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
@@ -31,6 +30,7 @@ from gateway.contract import (
     SecretField,
     SettingsForm,
     Store,
+    parsed,
     unseen,
 )
 from gateway.platforms.whatsapp_cloud import errors, messages, webhooks
@@ -143,11 +143,7 @@ class WhatsAppCloud(Adapter):
         expected = webhooks.signature(self.settings["app_secret"], request.body)
         if not constant_time_compare(request.headers.get("X-Hub-Signature-256", ""), expected):
             return HttpResponse(status=403)
-        try:
-            events = list(webhooks.events(json.loads(request.body)))
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            return HttpResponse("That is not a WhatsApp webhook.", status=400)
-        store(events)
+        store(webhooks.events(parsed(request.body)))
         return HttpResponse()
 
     def _answer_challenge(self, request: HttpRequest) -> HttpResponse:

@@ -2,7 +2,6 @@
 
 import hmac
 import mimetypes
-from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from django.utils.translation import gettext as _
@@ -18,6 +17,7 @@ from gateway.contract import (
     RawEvent,
     Reaction,
     Report,
+    setting_aside,
 )
 from gateway.platforms.whatsapp_cloud import errors
 
@@ -32,17 +32,30 @@ def signature(app_secret: str, body: bytes) -> str:
     return "sha256=" + hmac.new(app_secret.encode(), body, "sha256").hexdigest()
 
 
-def events(body: Json) -> Iterator[RawEvent]:
+def events(body: Json) -> list[RawEvent]:
     """One body may hold many messages and statuses, from several people and for several numbers."""
-    changes = (change for entry in body["entry"] for change in entry.get("changes", []))
-    for value in (change["value"] for change in changes if change["field"] == "messages"):
-        to = value["metadata"]["phone_number_id"]
-        for message in value.get("messages", []):
+    found: list[RawEvent] = []
+    for change in (change for entry in body["entry"] for change in entry.get("changes", [])):
+        with setting_aside(change, found):
+            if change["field"] == "messages":
+                found += _events_in(change["value"])
+    return found
+
+
+def _events_in(value: Json) -> list[RawEvent]:
+    found: list[RawEvent] = []
+    to = value["metadata"]["phone_number_id"]
+    for message in value.get("messages", []):
+        with setting_aside(message, found):
             contact = _contact(message, value.get("contacts", []))
-            yield RawEvent(message["id"], {"to": to, "message": message, "contact": contact})
-        for status in value.get("statuses", []):
-            if status["status"] in OUTCOMES and "biz_opaque_callback_data" in status:
-                yield RawEvent(f"{status['id']}:{OUTCOMES[status['status']]}", {"status": status})
+            found.append(
+                RawEvent(message["id"], {"to": to, "message": message, "contact": contact})
+            )
+    for status in value.get("statuses", []):
+        with setting_aside(status, found):
+            if (outcome := OUTCOMES.get(status["status"])) and "biz_opaque_callback_data" in status:
+                found.append(RawEvent(f"{status['id']}:{outcome}", {"status": status}))
+    return found
 
 
 def _contact(message: Json, contacts: list[Json]) -> Json:

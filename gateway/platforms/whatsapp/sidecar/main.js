@@ -166,14 +166,20 @@ function isWanted({ key, message, messageStubType, category }) {
 }
 
 /** @param {WAMessage} incoming */
-function keep({ key, message, pushName, messageTimestamp }) {
-  const content = baileys.proto.Message.toObject(baileys.proto.Message.fromObject(message ?? {}), {
-    longs: Number,
-    enums: String,
-    bytes: String,
-  });
-  const at = baileys.toNumber(messageTimestamp);
-  deliverInTurn(spool.add({ key, content, name: pushName ?? "", at, me: me() }));
+function keep(incoming) {
+  deliverInTurn(spool.add(entryOf(incoming)));
+}
+
+/** @param {WAMessage} incoming */
+function entryOf({ key, message, pushName, messageTimestamp }) {
+  const { Message } = baileys.proto;
+  try {
+    const asJson = { longs: Number, enums: String, bytes: String };
+    const content = Message.toObject(Message.fromObject(message ?? {}), asJson);
+    return { key, content, name: pushName ?? "", at: baileys.toNumber(messageTimestamp), me: me() };
+  } catch (error) {
+    return { key, trouble: String(error) };
+  }
 }
 
 /** @param {string} name */
@@ -181,17 +187,25 @@ function deliverInTurn(name) {
   delivered = delivered.then(() => deliver(name)).catch(leave);
 }
 
-/** @param {string} name */
+/** One with `trouble` is set aside, or every later sidecar would stop at it. @param {string} name */
 async function deliver(name) {
   const entry = spool.read(name);
+  const event = entry.trouble
+    ? entry
+    : await explained(entry).catch((error) => ({ ...entry, trouble: String(error) }));
+  // Without a connection the lookups have failed, so the next sidecar makes them again.
+  if (isOpen) tell({ spooled: name, event });
+}
+
+/** @param {any} entry */
+async function explained(entry) {
   const { key } = entry;
   const sender = key.fromMe ? entry.me : await senderOf(key);
   const isGroup = isJidGroup(key.remoteJid);
   const chat = isGroup ? key.remoteJid : sender.lid || sender.phone;
   const group = isGroup ? await groupOf(chat).catch((error) => warn(String(error))) : undefined;
   remember(chat, { key, message: baileys.proto.Message.fromObject(entry.content) });
-  // Without a connection the lookups have failed, so the next sidecar makes them again.
-  if (isOpen) tell({ spooled: name, event: { ...entry, sender, chat, subject: group?.subject } });
+  return { ...entry, sender, chat, subject: group?.subject };
 }
 
 /** Both of a person's ids, where they can be had. @param {WAMessage["key"]} key */

@@ -53,7 +53,7 @@ def opus(seconds):
 )
 def test_what_a_message_says(content, fields, text, mentions_us):
     incoming = read(content, **fields)
-    assert (incoming.text, incoming.mentions_us) == (text, mentions_us)
+    assert (incoming.words, incoming.mentions_us) == (text, mentions_us)
 
 
 def test_a_replys_ping_is_no_mention():

@@ -2,11 +2,13 @@
 
 import email.policy
 import io
+import re
 from datetime import UTC, datetime
 
 import pytest
 
 from gateway.contract import Ignored, Outgoing, OutgoingFile, Rejected
+from gateway.contract.incoming import SET_ASIDE
 from gateway.platforms.email import letters, smtp
 from gateway.platforms.email.adapter import Email
 from gateway.platforms.email.settings import EmailSettings
@@ -189,8 +191,28 @@ def test_limits():
     mail = written("")
     mail.set_content(f"Look<img src='data:{'A' * 10**6}'>", subtype="html", cte="base64")
     assert read(mail).text == "[This mail was too long, and its end is left out.]\nLook"
-    with pytest.raises(ValueError, match=r"UID 7.*longer than"):
-        read(written("Hi", Subject="a " * 20_000))
+
+
+def multipart(parts):
+    return b"Content-Type: multipart/mixed; boundary=b\n\n" + parts + b"--b--\n"
+
+
+SLOW_TO_PARSE = {
+    "20000 characters": b"Subject: " + b"a " * 20_000,
+    "4000 characters": b"Content-Type: text/plain" + b";" * 10**6,
+    "100000 characters": multipart(b"--b\nContent-ID: %s\n\n" % (b"a" * 3000) * 40),
+    "10000 headers": b"A: b\n" * 10_001,
+    "1000000 lines": b"\r" * 1_000_001,
+    "500 parts": multipart(b"--b\n\nx\n" * 501),
+    "20 deep": b"Content-Type: message/rfc822\n\n" * 21,
+    "punycode": b"Content-Type: text/plain; charset=Punycode\n\na-b",
+}
+
+
+@pytest.mark.parametrize("cause", SLOW_TO_PARSE)
+def test_a_mail_that_would_take_hours_to_parse_is_set_aside(cause):
+    event = event_of(b"From: maya@team.example\n" + SLOW_TO_PARSE[cause], trusts_from=True)
+    assert re.match(f"UID 7.* {cause}", event.payload[SET_ASIDE])
 
 
 def test_no_text_becomes_a_header():

@@ -40,7 +40,7 @@ def read(kind, content, sender="ou_1", sender_type="user", **fields):
 )
 def test_mentions_need_no_spaces(sent, text, mentioned):
     incoming = read("text", {"text": sent}, mentions=[MENTIONS[each] for each in mentioned])
-    assert (incoming.text, incoming.mentions_us) == (text, 0 in mentioned)
+    assert (incoming.words, incoming.mentions_us) == (text, 0 in mentioned)
 
 
 def test_a_rich_post_is_markdown_with_its_files():

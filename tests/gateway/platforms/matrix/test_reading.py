@@ -44,7 +44,7 @@ def read(body, **content):
 )
 def test_text_and_mentions(body, content, text, mentions_us):
     incoming = read(body, **content)
-    assert (incoming.text, incoming.mentions_us) == (text, mentions_us)
+    assert (incoming.words, incoming.mentions_us) == (text, mentions_us)
 
 
 def test_captions_voice_and_bots():

@@ -96,7 +96,7 @@ def test_settings(given, wrong):
 )
 def test_markup_is_spelt_out(sent, text, mentions_us):
     incoming = read(text=sent)
-    assert (incoming.text, incoming.mentions_us) == (text, mentions_us)
+    assert (incoming.words, incoming.mentions_us) == (text, mentions_us)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_a_bare_lid_counts_only_where_it_cannot_be_a_phone_number():
     ],
 )
 def test_what_is_said(content, text):
-    assert read(content).text == text
+    assert read(content).words == text
 
 
 def test_voice_and_albums():

@@ -1,0 +1,36 @@
+"""JSON from a platform. Nothing in one event may keep the rest of its batch from being read."""
+
+import json
+import re
+from typing import Any
+
+DEEPEST = 100
+MOST_DIGITS = 100
+UP_TO_A_BRACKET = re.compile(r'(?:[^][{}"]++|"(?:[^"\\]++|\\.)*+"?)*+([][{}]?)', re.DOTALL)
+
+
+def parsed(frame: str | bytes) -> Any:
+    """What is nested too deeply, or has too many digits, becomes None."""
+    text = frame if isinstance(frame, str) else frame.decode("utf-8-sig", "replace")
+    may_be_deep = text.count("[") + text.count("{") > DEEPEST
+    return json.loads(_pruned(text) if may_be_deep else text, parse_int=_integer)
+
+
+def _integer(digits: str) -> int | None:
+    return int(digits) if len(digits) <= MOST_DIGITS else None
+
+
+def _pruned(text: str) -> str:
+    kept, start, depth = [], 0, 0
+    for found in UP_TO_A_BRACKET.finditer(text):
+        if found[1] in ("[", "{"):
+            if depth == DEEPEST:
+                kept += [text[start : found.start(1)], "null"]
+            depth += 1
+        elif found[1]:
+            depth -= 1
+            if depth == DEEPEST:
+                start = found.end()
+    if depth:
+        raise ValueError("Its brackets do not match.")
+    return "".join([*kept, text[start:]])

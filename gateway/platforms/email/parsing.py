@@ -1,0 +1,65 @@
+"""Python's parser, within limits. Anyone can send a mail that would keep it busy for hours."""
+
+import codecs
+import email.policy
+from collections import Counter
+from email.headerregistry import HeaderRegistry
+from email.message import EmailMessage
+from functools import cache, partial
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from gateway.contract import Unreadable
+
+MOST_LINES = 1_000_000
+MOST_PARTS = 500
+DEEPEST = 20
+LONGEST_HEADER = 20_000
+MOST_HEADERS = 10_000
+# The Content- headers, which are parsed for every part, and slowly.
+LONGEST_LABEL, ALL_LABELS = 4000, 100_000
+SLOW_CODECS = ("idna", "punycode")  # They are for host names.
+
+
+def parse(content: bytes) -> EmailMessage:
+    _within(MOST_LINES, max(map(content.count, (b"\n", b"\r"))), _("It has more than %d lines."))
+    once_each: Any = cache(HeaderRegistry())  # Otherwise a header is parsed at every look.
+    policy = email.policy.default.clone(header_factory=once_each)
+    return email.message_from_bytes(content, partial(_Part, Counter()), policy=policy)
+
+
+def text_of(part: EmailMessage) -> str:
+    if (charset := codecs.lookup(part.get_content_charset("ascii")).name) in SLOW_CODECS:
+        raise Unreadable(_("%s is no character set for text.") % charset)
+    return str(part.get_content())
+
+
+def _within(limit: int, found: int, problem: str) -> None:
+    if found > limit:
+        raise Unreadable(problem % limit)
+
+
+class _Part(EmailMessage):
+    """The parser calls these as it goes, so it stops at the first thing that is too much."""
+
+    def __init__(self, totals: Counter[str], policy: Any = None) -> None:
+        super().__init__(policy)
+        self._totals, self._depth = totals, 0
+
+    def attach(self, payload: Any) -> None:
+        self._totals["parts"] += 1
+        payload._depth = self._depth + 1
+        _within(MOST_PARTS, self._totals["parts"], _("It has more than %d parts."))
+        _within(DEEPEST, payload._depth, _("Its parts are nested more than %d deep."))
+        super().attach(payload)
+
+    def set_raw(self, name: str, value: Any) -> None:
+        is_label = name.lower().startswith("content-")
+        self._totals.update(headers=1, labels=len(value) * is_label)
+        longest = LONGEST_LABEL if is_label else LONGEST_HEADER
+        _within(longest, len(value), _("A header is longer than %d characters."))
+        _within(MOST_HEADERS, self._totals["headers"], _("It has more than %d headers."))
+        problem = _("Its Content- headers come to more than %d characters.")
+        _within(ALL_LABELS, self._totals["labels"], problem)
+        super().set_raw(name, value)
