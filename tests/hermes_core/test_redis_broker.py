@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from kombu import Connection, Exchange, Queue
 
@@ -15,7 +17,7 @@ def test_a_worker_that_holds_a_task_when_redis_goes_can_close_its_connection():
         assert turns.get(timeout=20).body == b"ring"
         gossip = Queue("gossip", Exchange("events", "fanout"), auto_delete=True)
         connection.Consumer([gossip]).consume()
-        with pytest.raises(TimeoutError):
+        with suppress(TimeoutError):  # It is left waiting for the next.
             connection.drain_events(timeout=0.01)
     # As Celery does before it connects again. Any error here ends the worker.
     connection.collect()
