@@ -147,6 +147,7 @@ class User(AbstractBaseUser):
                 violation_error_message=_("Someone already has that username."),
             )
         ]
+        indexes = [models.Index(fields=["name"])]
         verbose_name = _("person")
         verbose_name_plural = _("people")
 
@@ -159,6 +160,9 @@ class User(AbstractBaseUser):
 
     def may(self, right: Right) -> bool:
         return self.is_active and self.role.allows(right)
+
+    def get_username(self) -> str:
+        return self.username or ""  # It can be taken away while they are signed in.
 
     def get_short_name(self) -> str:
         return self.name
@@ -239,7 +243,11 @@ class AuditEntry(models.Model):
     details = models.JSONField(_("details"), default=dict)
 
     class Meta:
-        indexes = [models.Index(fields=["action", "at"])]
+        indexes = [
+            models.Index(fields=["at"]),
+            models.Index(fields=["action", "at"]),
+            models.Index(fields=["via", "at"]),
+        ]
         verbose_name = _("audit entry")
         verbose_name_plural = _("audit trail")
 

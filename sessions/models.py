@@ -71,9 +71,11 @@ class Session(models.Model):
     # Who reads the answers, and so what the agent may know. It never changes.
     audience = models.ForeignKey(Scope, models.CASCADE, related_name="+")
     # For a subagent: the turn and the call that it works for, and the session that a person sees.
-    parent = models.ForeignKey("Turn", models.CASCADE, null=True, related_name="subagents")
+    parent = models.ForeignKey(
+        "Turn", models.CASCADE, null=True, related_name="subagents", db_index=False
+    )
     parent_call = models.CharField(max_length=100, blank=True)
-    root = models.ForeignKey("self", models.CASCADE, null=True, related_name="+")
+    root = models.ForeignKey("self", models.CASCADE, null=True, related_name="+", db_index=False)
     # The job that it runs for, whose budget it spends.
     job = models.CharField(max_length=50, blank=True)
     source = models.CharField(_("source"), max_length=50)
@@ -91,7 +93,14 @@ class Session(models.Model):
     active_at = models.DateTimeField(_("last message"), default=timezone.now, db_index=True)
 
     class Meta:
-        indexes = [models.Index(fields=["audience", "active_at"])]
+        indexes = [
+            models.Index(fields=["audience", "active_at"]),
+            models.Index(fields=["source", "active_at"]),
+            models.Index(fields=["created_at"]),
+            # Without the nulls, or SQLite would take `root=None` for a quick way to few rows.
+            models.Index(fields=["root"], condition=Q(root__isnull=False), name="by_root"),
+            models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="by_parent"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["owner", "place", "name"],

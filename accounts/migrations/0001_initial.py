@@ -261,7 +261,9 @@ class Migration(migrations.Migration):
                 "verbose_name": "audit entry",
                 "verbose_name_plural": "audit trail",
                 "indexes": [
-                    models.Index(fields=["action", "at"], name="accounts_au_action_05454b_idx")
+                    models.Index(fields=["at"], name="accounts_au_at_7cbe85_idx"),
+                    models.Index(fields=["action", "at"], name="accounts_au_action_05454b_idx"),
+                    models.Index(fields=["via", "at"], name="accounts_au_via_b6b192_idx"),
                 ],
             },
         ),
@@ -297,6 +299,10 @@ class Migration(migrations.Migration):
                     models.UniqueConstraint(fields=("owner", "key"), name="one_answer_per_key")
                 ],
             },
+        ),
+        migrations.AddIndex(
+            model_name="user",
+            index=models.Index(fields=["name"], name="accounts_us_name_f6626a_idx"),
         ),
         migrations.AddConstraint(
             model_name="user",

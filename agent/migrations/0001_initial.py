@@ -1179,6 +1179,13 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "approval",
                 "verbose_name_plural": "approvals",
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("closed_at", None)),
+                        fields=["id"],
+                        name="open_questions",
+                    )
+                ],
                 "constraints": [
                     models.UniqueConstraint(fields=("turn", "call_id"), name="one_question")
                 ],

@@ -50,6 +50,7 @@ class Question(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["turn", "call_id"], name="one_question")]
+        indexes = [models.Index(fields=["id"], condition=Q(closed_at=None), name="open_questions")]
         verbose_name = _("approval")
         verbose_name_plural = _("approvals")
 

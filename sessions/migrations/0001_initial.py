@@ -163,6 +163,7 @@ class Migration(migrations.Migration):
                 (
                     "root",
                     models.ForeignKey(
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
@@ -264,6 +265,7 @@ class Migration(migrations.Migration):
             model_name="session",
             name="parent",
             field=models.ForeignKey(
+                db_index=False,
                 null=True,
                 on_delete=django.db.models.deletion.CASCADE,
                 related_name="subagents",
@@ -412,6 +414,28 @@ class Migration(migrations.Migration):
             model_name="session",
             index=models.Index(
                 fields=["audience", "active_at"], name="chat_sessio_audienc_959c7d_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(
+                fields=["source", "active_at"], name="chat_sessio_source_19c174_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(fields=["created_at"], name="chat_sessio_created_088412_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(
+                condition=models.Q(("root__isnull", False)), fields=["root"], name="by_root"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(
+                condition=models.Q(("parent__isnull", False)), fields=["parent"], name="by_parent"
             ),
         ),
         migrations.AddConstraint(
