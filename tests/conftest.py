@@ -9,6 +9,7 @@ import signal
 import socket
 import uuid
 
+import hypothesis
 import pytest
 from django.contrib.auth.management import create_permissions
 from django.contrib.contenttypes.management import create_contenttypes
@@ -39,6 +40,14 @@ from tests.kit.telegram import Telegram
 from tests.kit.turns import settled
 
 IN_CI = os.environ.get("CI", "").lower() == "true"
+
+hypothesis.settings.register_profile(
+    "quick", max_examples=30, derandomize=True, database=None, deadline=None
+)
+hypothesis.settings.register_profile(
+    "long", hypothesis.settings.get_profile("quick"), max_examples=2000, derandomize=False
+)
+hypothesis.settings.load_profile("quick")
 
 # A shell's background job ignores Ctrl-C, and so would every process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)

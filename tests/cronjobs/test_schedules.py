@@ -95,7 +95,7 @@ CHANGES = st.sampled_from(
         ("Asia/Kathmandu", "2027-01-01"),
     ]
 )
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+seeded = settings(max_examples=max(200, settings().max_examples))
 
 
 @seeded
