@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from accounts import actions, audit
-from accounts.console import Button, Page, actor
+from accounts.console import Button, IndexedValues, Page, actor
 from accounts.models import ApiKey, AuditEntry
 from accounts.rights import Right
 from hermes_core.downloads import Download
@@ -89,7 +89,8 @@ class AuditPage(Page):
     list_display = fields = ["at", "actor_name", "via", "action", "subject_name", "facts"]
     readonly_fields = ["facts"]
     search_fields = ["actor_name", "action", "subject_name"]
-    list_filter = ["at", "via", "action"]
+    list_filter = ["at", ("via", IndexedValues), ("action", IndexedValues)]
+    ordering = ["-at"]
     links = {"as_csv": _("Export what is listed, as CSV")}
 
     @admin.display(description=_("details"))
@@ -103,15 +104,8 @@ class AuditPage(Page):
 
     def as_csv(self, request: HttpRequest) -> Any:
         entries = self.get_changelist_instance(request).get_queryset(request)
-        columns = [
-            "at",
-            "actor_name",
-            "via",
-            "action",
-            "subject_type",
-            "subject_id",
-            "subject_name",
-        ]
+        columns = ["at", "actor_name", "via", "action"]
+        columns += ["subject_type", "subject_id", "subject_name"]
         file = tempfile.TemporaryFile()  # noqa: SIM115  The response closes it.
         writer = csv.writer(codecs.getwriter("utf-8-sig")(file), quoting=csv.QUOTE_ALL)
         writer.writerow([*columns, "details"])

@@ -12,6 +12,7 @@ from rest_framework.response import Response
 from accounts import actions
 from accounts.models import ApiKey, AuditEntry, Role, User
 from accounts.rest import Editable, Removable, Resource, Rows, Strict, assign, parse
+from accounts.rest_defaults import Pages
 from accounts.rights import Right
 from hermes_core.errors import Forbidden
 
@@ -122,8 +123,13 @@ class AuditShape(Rows):
         any_json = ["details"]
 
 
+class LatestFirst(Pages):
+    ordering = "-at"
+
+
 class Audit(Resource):
     right = Right.VIEW_AUDIT
     queryset = AuditEntry.objects.all()
     serializer_class = AuditShape
+    pagination_class = LatestFirst
     filterset_fields = ["action", "actor", "via"]

@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from accounts.console import Button, actor, badge, names_field
+from accounts.console import FOLDED, Button, actor, badge, names_field
 from accounts.models import User
 from accounts.rights import Right
 from cronjobs import actions, schedules
@@ -14,7 +14,6 @@ from cronjobs.models import SOURCE, Job, JobRun
 from unattended import actions as unattended
 from unattended.console import AssignmentForm, AssignmentsPage, RunsPage
 
-FOLDED = {"classes": ["collapse"]}
 TIMES = ["in_words", "next_five", "standing"]
 
 

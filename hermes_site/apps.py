@@ -1,6 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.contrib.admin.apps import AdminConfig
 
 
 class SiteConfig(AppConfig):
@@ -10,3 +11,7 @@ class SiteConfig(AppConfig):
         # Here and not in __init__, so that `hermes --help` loads neither Celery nor Django.
         import_module("hermes_site.celery")
         import_module("hermes_site.backups.fitness").insist()
+
+
+class ConsoleConfig(AdminConfig):
+    default_site = "hermes_site.console.site.Console"

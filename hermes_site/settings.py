@@ -17,7 +17,7 @@ from hermes_core.environment import Environment
 from hermes_core.errors import BadSetting
 from hermes_site import home, logs
 from hermes_site.config import startup
-from hermes_site.navigation import UNFOLD  # noqa: F401
+from hermes_site.console.theme import UNFOLD  # noqa: F401
 
 # Looking for cycles among a million objects that never die took a third of each start and exit.
 gc.set_threshold(30_000, 10, 10)
@@ -198,8 +198,8 @@ if _bucket := env.text("HERMES_S3_BUCKET"):
 
 INSTALLED_APPS = [
     "hermes_site.apps.SiteConfig",
-    "unfold",
-    "django.contrib.admin",
+    "unfold.apps.BasicAppConfig",
+    "hermes_site.apps.ConsoleConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",

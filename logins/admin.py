@@ -59,13 +59,11 @@ class ProvidersPage(Page):
     about = _("Let people sign in through OpenID Connect, with their groups deciding their role.")
     save = staticmethod(actions.save_provider)
     remove = staticmethod(actions.remove_provider)
+    set_once = ["slug"]
     form = ProviderForm
     fields = ["slug", "name", "issuer", "client_id", "new_secret", "group_roles"]
     fields += ["groups_claim", "scopes", "is_enabled"]
     list_display = ["name", "issuer", "is_enabled"]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["slug"] if obj else []
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         actions.save_provider(obj, form.cleaned_data["new_secret"], by=actor(request))

@@ -3,7 +3,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from accounts.console import Button, Page
+from accounts.console import Button, IndexedValues, Page
 from accounts.rights import Right
 from pairing import actions
 from pairing.models import AllowlistEntry, Identity, PairingRequest
@@ -35,7 +35,7 @@ class IdentitiesPage(Page):
     about = _("People's accounts on the platforms. Revoking one beats every allowlist.")
     list_display = fields = ["name", "platform", "sender_id", "person", "paired_at", "revoked_at"]
     list_select_related = ["person"]
-    list_filter = ["platform"]
+    list_filter = [("platform", IndexedValues)]
     search_fields = ["name", "sender_id"]
     buttons = [
         Button(

@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from accounts.console import Page, actor
+from accounts.console import IndexedValues, Page, actor
 from accounts.rights import Right
 from hermes_core.errors import Forbidden
 from sessions import actions
@@ -19,7 +19,7 @@ class SessionsPage(Page):
     about = _("Conversations. Reading one needs its own right, and is audited.")
     list_display = fields = ["id", "owner", "source", "created_at", "active_at"]
     list_select_related = ["owner"]
-    list_filter = ["source"]
+    list_filter = [("source", IndexedValues)]
     search_fields = ["owner__name"]
     ordering = ["-active_at"]
     change_form_after_template = "console/transcript.html"

@@ -18,14 +18,21 @@ from unfold.widgets import (
     UnfoldAdminTextInputWidget,
 )
 
-from accounts.console import Button, Page, actor, badge, names_field, secret_field, secret_input
+from accounts.console import (
+    FOLDED,
+    Button,
+    Page,
+    actor,
+    badge,
+    names_field,
+    secret_field,
+    secret_input,
+)
 from accounts.rights import Right
 from hermes_core.text import storable
 from unattended.console import AssignmentForm, AssignmentsPage, RunsPage
 from webhooks import actions, trigger
 from webhooks.models import SOURCE, Post, Receipt, Route, Subscription, Topic
-
-FOLDED = {"classes": ["collapse"]}
 
 
 class ConditionsField(forms.CharField):
@@ -188,13 +195,11 @@ class SubscriptionsPage(ShowsItsSecret):
     search_fields = ["name"]
     save = staticmethod(actions.save_subscription)
     remove = staticmethod(actions.remove_subscription)
+    set_once = ["name"]
     form = SubscriptionForm
     fields = ["name", "new_url", "topics", "is_enabled"]
     list_display = ["name", "host", "hears", "is_enabled"]
     buttons = [Button("test", _("Send a test"), actions.try_subscription, _("It was taken."))]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["name"] if obj else []
 
     @admin.display(description=_("events"))
     def hears(self, subscription: Subscription) -> str:

@@ -28,15 +28,13 @@ class ScopedPage(Page):
     right = Right.MANAGE_AGENT
     list_select_related = ["scope__person"]
     list_filter = ["scope__kind"]
+    set_once = ["scope"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        rows = self.model.objects.all()
+        rows: QuerySet = self.model.objects.all()
         if actor(request).may(Right.READ_TRANSCRIPTS):
-            return rows  # type: ignore[no-any-return]
-        return rows.filter(Q(scope=TEAM) | Q(scope__person=request.user))  # type: ignore[no-any-return]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return [*self.readonly_fields, *(["scope"] if obj else [])]
+            return rows
+        return rows.filter(scope__in=Scope.objects.filter(Q(pk=TEAM) | Q(person=request.user)))
 
     def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         own = Scope.objects.of(request.user)  # type: ignore[arg-type]

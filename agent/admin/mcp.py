@@ -42,14 +42,12 @@ class ServersPage(Page):
     search_fields = ["name"]
     save = staticmethod(actions.save_server)
     remove = staticmethod(actions.remove_server)
+    set_once = ["name"]
     form = ServerForm
     fields = ["name", "url", "command", "new_credentials", "is_personal"]
     fields += ["include", "exclude", "seconds", "is_enabled"]
     list_display = ["name", "is_enabled", "offered", "trouble"]
     buttons = [Button("list", _("List its tools again"), actions.list_tools, LISTED)]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["name"] if obj else []
 
     @admin.display(description=_("tools"))
     def offered(self, server: McpServer) -> str:

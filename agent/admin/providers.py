@@ -7,14 +7,22 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils.translation import gettext_lazy as _
 
-from accounts.console import Button, Page, actor, names_field, secret_field, switch, toolsets_field
+from accounts.console import (
+    FOLDED,
+    Button,
+    Page,
+    actor,
+    names_field,
+    secret_field,
+    switch,
+    toolsets_field,
+)
 from accounts.rights import Right
 from agent import actions
 from agent.models import Profile, Provider
 from hermes_core.errors import Refused
 
 ANSWERED = _("The model answered: %s")
-FOLDED = {"classes": ["collapse"]}
 
 
 class ProviderForm(forms.ModelForm):
@@ -93,9 +101,7 @@ class ProfilesPage(Page):
     list_select_related = ["provider"]
     save = staticmethod(actions.save_profile)
     remove = staticmethod(actions.remove_profile)
+    set_once = ["slug"]
     form = ProfileForm
     fields = ["slug", "persona", "provider", "toolsets", "skills"]
     list_display = ["slug", "provider"]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["slug"] if obj else []

@@ -28,7 +28,7 @@ class OwnOrTeams(Editable, Removable):
 
     def get_queryset(self) -> QuerySet:
         rows = super().get_queryset().select_related("scope")
-        return rows.filter(Q(scope=TEAM) | Q(scope__person=self.by.user))
+        return rows.filter(scope__in=Scope.objects.filter(Q(pk=TEAM) | Q(person=self.by.user)))
 
     def store(self, row: Any, data: dict[str, Any]) -> None:
         assert self.by.user is not None

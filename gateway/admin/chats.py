@@ -1,8 +1,5 @@
-from typing import Any
-
 from django import forms
 from django.contrib import admin
-from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from accounts.console import Page, names_field
@@ -49,9 +46,7 @@ class CommandsPage(Page):
     search_fields = ["name", "summary"]
     save = staticmethod(actions.save_command)
     remove = staticmethod(actions.remove_command)
+    set_once = ["name"]
     form = CommandForm
     fields = ["name", "aliases", "summary", "kind", "text", "roles"]
     list_display = ["name", "summary", "kind"]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["name"] if obj else []

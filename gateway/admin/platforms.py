@@ -18,6 +18,7 @@ from qrcode.image.svg import SvgPathFillImage
 from unfold import widgets
 
 from accounts.console import (
+    FOLDED,
     Button,
     Page,
     actor,
@@ -81,6 +82,7 @@ class PlatformsPage(Page):
     search_fields = ["slug"]
     save = staticmethod(actions.save_platform)
     remove = staticmethod(actions.remove_platform)
+    set_once = ["slug"]
     list_display = ["slug", "kind", "condition", "detail", "contact_at", "variable"]
     buttons = [Button("test", _("Test"), actions.verify_platform, VERIFIED, lambda p: p.is_enabled)]
 
@@ -148,9 +150,6 @@ class PlatformsPage(Page):
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         return {"slug": request.GET["kind"], **self._blank(request).adapter_class.manners}
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["slug"] if obj else []
-
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         own = (obj or self._blank(request)).adapter_class.settings_form.base_fields
         main = [
@@ -163,10 +162,7 @@ class PlatformsPage(Page):
             "is_enabled",
             "test_first",
         ]
-        folded = [
-            (title, {"fields": names.split(), "classes": ["collapse"]})
-            for title, names in MANNERS.items()
-        ]
+        folded = [(title, {"fields": names.split(), **FOLDED}) for title, names in MANNERS.items()]
         return [(None, {"fields": main}), *(folded if obj else [])]
 
     def get_form(

@@ -56,7 +56,7 @@ def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
         (
             _("Invite your team"),
             "logins_invitation_add",
-            Invitation.objects.exists() or User.objects.filter(is_service=False).count() > 2,
+            Invitation.objects.exists() or User.objects.filter(is_service=False)[2:].exists(),
         ),
     ]
     return (

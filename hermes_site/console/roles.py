@@ -85,6 +85,7 @@ class RolesPage(Page):
     about = _("Each person has one role, which says what the agent may do for them.")
     save = staticmethod(actions.save_role)
     remove = staticmethod(actions.remove_role)
+    set_once = ["slug"]
     form = RoleForm
     fieldsets = [(title, {"fields": names.split()}) for title, names in SECTIONS.items()]
     list_display = ["slug", "people", "granted", "tools"]
@@ -92,9 +93,6 @@ class RolesPage(Page):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Role]:
         return Role.objects.annotate(people=Count("user")).order_by("slug")
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return ["slug"] if obj else []
 
     @transaction.atomic
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:

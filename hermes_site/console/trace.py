@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
@@ -21,6 +22,7 @@ from sessions import actions as sessions
 from sessions.models import Event, Message, Turn
 
 TONES = {"answered": "success", "failed": "danger", "running": "info", "waiting": "warning"}
+UNFINISHED = (Turn.State.QUEUED, Turn.State.RUNNING, Turn.State.WAITING)
 LONGEST_SHOWN = 10_000
 
 
@@ -121,6 +123,11 @@ class TurnsPage(Page):
     buttons = [
         Button("stop", _("Stop"), _stop, _("It is stopped."), lambda turn: not turn.finished_at)
     ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Turn]:
+        if request.GET.get("state__exact") in UNFINISHED:  # These have an index of their own.
+            return Turn.objects.filter(pk__in=Turn.objects.open().values("pk"))
+        return Turn.objects.all()
 
     @admin.display(description=_("state"), ordering="state")
     def status(self, turn: Turn) -> str:

@@ -1,5 +1,5 @@
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 from django.contrib import admin
 from django.db.models import Count, F, QuerySet, Sum
@@ -15,6 +15,15 @@ from agent.models.spending import MICROS
 
 MOST_ROWS = 25
 PERIODS = {"1": _("24 hours"), "7": _("7 days"), "30": _("30 days"), "365": _("A year")}
+MANY_CALLS, KEPT_FOR = 2000, timedelta(minutes=5)
+
+
+class Report(NamedTuple):
+    at: datetime
+    tables: dict[Any, list[dict[str, Any]]]  # By their titles.
+
+
+_kept: dict[int, Report] = {}
 
 
 def totals(records: QuerySet[UsageRecord], key: str, label: str = "") -> list[dict[str, Any]]:
@@ -28,22 +37,32 @@ def totals(records: QuerySet[UsageRecord], key: str, label: str = "") -> list[di
     ]
 
 
+def added_up(days: int) -> Report:
+    """It reads every call of the period, so where those are many it serves for a while."""
+    now = timezone.now()
+    if (kept := _kept.get(days)) and now - kept.at < KEPT_FOR:
+        return kept
+    # With both ends given, SQLite reads the period and not every person's history.
+    records = UsageRecord.objects.filter(at__range=(now - timedelta(days=days), now))
+    tables = {
+        _("Person"): totals(records, "person", "person__name"),
+        _("Model"): totals(records, "model"),
+        _("Platform"): totals(records, "source"),
+        _("Job"): totals(records.exclude(job=""), "job"),
+    }
+    if records[MANY_CALLS:].exists():
+        _kept[days] = Report(now, tables)
+    return Report(now, tables)
+
+
 @admin.register(UsageRecord)
 class UsagePage(Page):
     right = Right.VIEW_ACTIVITY
     about = _("Every call to a model. Costs follow the prices on each model provider.")
     links = {"report": _("Totals by person, model, platform and job")}
     list_display = ["at", "person", "model", "source", "input_tokens", "output_tokens", "price"]
-    fields = [
-        *list_display,
-        "cached_tokens",
-        "is_estimate",
-        "purpose",
-        "provider",
-        "role",
-        "job",
-        "turn",
-    ]
+    fields = [*list_display, "cached_tokens", "is_estimate", "purpose", "provider"]
+    fields += ["role", "job", "turn"]
     readonly_fields = ["price"]
     list_select_related = ["person"]
     list_filter = ["at"]
@@ -58,13 +77,6 @@ class UsagePage(Page):
 
     def report(self, request: HttpRequest) -> HttpResponse:
         days = days if (days := request.GET.get("days", "")) in PERIODS else "7"
-        records = UsageRecord.objects.filter(at__gt=timezone.now() - timedelta(days=int(days)))
-        tables = {
-            _("Person"): totals(records, "person", "person__name"),
-            _("Model"): totals(records, "model"),
-            _("Platform"): totals(records, "source"),
-            _("Job"): totals(records.exclude(job=""), "job"),
-        }
-        return self.render(
-            request, "console/usage.html", _("Usage"), tables=tables, periods=PERIODS, days=days
-        )
+        at, tables = added_up(int(days))
+        shown = {"tables": tables, "at": at, "periods": PERIODS, "days": days}
+        return self.render(request, "console/usage.html", _("Usage"), **shown)

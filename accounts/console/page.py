@@ -1,5 +1,3 @@
-"""What every page of the console shares. Pages show and parse; actions decide and change."""
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,78 +7,26 @@ from django.contrib import admin, messages
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import get_fields_from_path, quote, unquote
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db.models import ForeignKey, Model
+from django.db.models import ForeignKey, Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
-from django.utils.functional import Promise
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 from unfold.admin import ModelAdmin
-from unfold.widgets import (
-    UnfoldAdminPasswordWidget,
-    UnfoldAdminTextInputWidget,
-    UnfoldBooleanSwitchWidget,
-)
 
 from accounts.actor import Actor
+from accounts.console.lists import Text, UncountedList, button_row
 from accounts.models import User
 from accounts.rights import Right
 from hermes_core.errors import Refused
-from hermes_core.forms import NamesField
 from hermes_core.text import storable
-from hermes_core.validators import validate_secret
-
-Text = str | Promise
 
 
 def actor(request: HttpRequest) -> Actor:
     assert isinstance(request.user, User)
     return Actor(request.user, "console")
-
-
-def badge(text: Text, tone: str = "") -> str:
-    """`tone` is success, info, warning or danger."""
-    return render_to_string("unfold/helpers/label.html", {"text": text, "type": tone})
-
-
-def secret_input() -> forms.Widget:
-    widget: forms.Widget = UnfoldAdminPasswordWidget({"autocomplete": "new-password"})
-    return widget
-
-
-def secret_field(label: Any) -> forms.Field:
-    return forms.CharField(
-        label=label,
-        required=False,
-        widget=secret_input(),
-        validators=[validate_secret],
-        help_text=gettext_lazy(
-            "Stored encrypted and never shown. Empty keeps the stored one, if any."
-        ),
-    )
-
-
-def switch(label: Any, *, initial: bool = True) -> forms.Field:
-    return forms.BooleanField(
-        label=label, required=False, initial=initial, widget=UnfoldBooleanSwitchWidget
-    )
-
-
-def names_field(label: Any, help_text: Any) -> forms.Field:
-    return NamesField(
-        label=label, help_text=help_text, required=False, widget=UnfoldAdminTextInputWidget
-    )
-
-
-def toolsets_field() -> forms.Field:
-    return names_field(
-        gettext_lazy("Toolsets"),
-        gettext_lazy("Such as: all. Or: web, file, memory. The Tools page lists them."),
-    )
 
 
 @dataclass(frozen=True)
@@ -103,12 +49,33 @@ class Page(ModelAdmin):
     save: Callable[..., Any] | None = None
     remove: Callable[..., Any] | None = None
     can_add = True
+    set_once: Sequence[str] = ()  # Fields that are given with a new row, and never change.
     buttons: Sequence[Button] = ()
 
     actions = None
     list_before_template = "console/about.html"
     list_per_page = 50
-    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER  # They count every row.
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[UncountedList]:
+        return UncountedList
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet, search_term: str
+    ) -> tuple[QuerySet, bool]:
+        """Turns, say, are found by their person: the few people are searched, not the many rows."""
+        paths = [name.rpartition("__") for name in self.search_fields]
+        relations = {relation for relation, _mark, _field in paths}
+        if not search_term or len(relations) != 1 or not (relation := relations.pop()):
+            return super().get_search_results(request, queryset, search_term)  # type: ignore[no-any-return]
+        model: Any = get_fields_from_path(self.model, relation)[-1].related_model
+        related = admin.ModelAdmin(model, self.admin_site)
+        related.search_fields = [field for _relation, _mark, field in paths]  # type: ignore[misc]
+        found = related.get_search_results(request, model.objects.all(), search_term)[0]
+        return queryset.filter(**{f"{relation}__in": found}), False
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return [*self.readonly_fields, *(self.set_once if obj else [])]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         links = [
@@ -120,7 +87,8 @@ class Page(ModelAdmin):
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Django allows any lookup on a row's own columns, which spells out what a page hides."""
         offered = set(self.link_filters)
-        for name in self.list_filter:
+        for entry in self.list_filter:
+            name = entry if isinstance(entry, str) else entry[0]
             offered |= {name, *(f"{name}__{test}" for test in ("exact", "isnull", "gte", "lt"))}
             if isinstance(field := get_fields_from_path(self.model, name)[-1], ForeignKey):
                 offered.add(f"{name}__{field.target_field.name}__exact")
@@ -186,9 +154,7 @@ class Page(ModelAdmin):
         extra_context: Any = None,
     ) -> Any:
         # Not in Django's transaction, which would hold the write lock while credentials are tried.
-        context = {"show_save_and_add_another": False, "show_history": False} | (
-            extra_context or {}
-        )
+        context = {"show_save_and_add_another": False, **(extra_context or {})}
         try:
             return self._changeform_view(request, object_id, form_url, context)
         except (Refused, ValidationError) as refusal:
@@ -260,12 +226,11 @@ class Page(ModelAdmin):
 
     @admin.display(description="")
     def row_buttons(self, row: Model) -> str:
-        shown = [
+        return button_row(
             (button.label, self.url("press", quote(str(row.pk)), button.name))
             for button in self.buttons
             if button.shown_if(row)
-        ]
-        return render_to_string("console/row_buttons.html", {"buttons": shown})
+        )
 
     def press(self, request: HttpRequest, object_id: str, name: str) -> HttpResponse:
         button = next((button for button in self.buttons if button.name == name), None)

@@ -1,0 +1,81 @@
+"""Lists that cost the same with a million rows as with a hundred."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from django.contrib.admin import AllValuesFieldListFilter
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.views.main import PAGE_VAR
+from django.db import connection
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+from django.utils.functional import Promise
+from django.utils.html import format_html, format_html_join
+from unfold.views import ChangeList
+
+Text = str | Promise
+LAST_PAGE = 1_000_000
+
+
+class UncountedList(ChangeList):
+    """It reads one row past its page to learn whether there are more, and counts nothing."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._query_strings: dict[str, str] = {}
+        super().__init__(*args, **kwargs)
+
+    def get_results(self, request: HttpRequest) -> None:
+        if not 1 <= self.page_num <= LAST_PAGE:
+            raise IncorrectLookupParameters
+        skipped = (self.page_num - 1) * self.list_per_page
+        rows = list(self.queryset[skipped : skipped + self.list_per_page + 1])
+        if skipped and not rows:
+            raise IncorrectLookupParameters
+        self.result_list = rows[: self.list_per_page]
+        self.result_count = self.full_result_count = len(self.result_list)
+        self.first_number, self.last_number = skipped + 1, skipped + self.result_count
+        self.previous_page = self._link_to(self.page_num - 1) if skipped else ""
+        self.next_page = self._link_to(self.page_num + 1) if rows[self.list_per_page :] else ""
+        self.show_admin_actions = self.can_show_all = self.multi_page = False
+
+    def _link_to(self, page: int) -> str:
+        return self.get_query_string({PAGE_VAR: page})
+
+    def get_query_string(self, new_params: Any = None, remove: Any = None) -> str:
+        """The theme asks for every column's sorting links again on each row."""
+        if (asked := repr((new_params, remove))) not in self._query_strings:
+            self._query_strings[asked] = super().get_query_string(new_params, remove)
+        return self._query_strings[asked]
+
+
+class IndexedValues(AllValuesFieldListFilter):
+    """For a column that starts an index. It hops from value to value; DISTINCT reads every row."""
+
+    def __init__(self, field: Any, *args: Any, **kwargs: Any) -> None:
+        super().__init__(field, *args, **kwargs)
+        column, table = map(connection.ops.quote_name, (field.column, field.model._meta.db_table))
+        least = f"SELECT MIN({column}) FROM {table}"  # noqa: S608  The names are a model's.
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"WITH RECURSIVE hops (found) AS ({least} UNION ALL "  # noqa: S608
+                f"SELECT ({least} WHERE {column} > found) FROM hops WHERE found IS NOT NULL) "
+                "SELECT found FROM hops WHERE found IS NOT NULL"
+            )
+            self.lookup_choices = [value for (value,) in cursor.fetchall()]
+
+
+def badge(text: Text, tone: str = "") -> str:
+    """`tone` is success, info, warning or danger."""
+    return _badge(str(text), tone)
+
+
+@lru_cache(maxsize=500)
+def _badge(text: str, tone: str) -> str:
+    return render_to_string("unfold/helpers/label.html", {"text": text, "type": tone})
+
+
+def button_row(buttons: Iterable[tuple[Text, str]]) -> str:
+    """Each has a label, and the address to which it posts the list's form."""
+    button = '<button type="submit" formmethod="post" formaction="{1}">{0}</button>'
+    return format_html('<span class="row-buttons">{}</span>', format_html_join("", button, buttons))
