@@ -19,7 +19,7 @@ from sessions.signals import turns_undone
 logger = logging.getLogger(__name__)
 
 # Shares of the context.
-STARTS_AT, KEPT_WHOLE, WORTH_IT = 0.6, 0.2, 0.05
+KEPT_WHOLE, WORTH_IT = 0.2, 0.05
 RESULT_CHARACTERS = 2000
 SMALLEST_PIECE = 2000
 LEFT_OUT = "(Some earlier messages did not fit, and are left out.)"
@@ -40,7 +40,8 @@ def _context_bytes(run: Run, purpose: str = Provider.Purpose.CHAT) -> int:
 
 
 def is_due(run: Run, request: Request) -> bool:
-    if run.cannot_summarise or request.size < STARTS_AT * _context_bytes(run):
+    share = run.setup.toolbox.summary_percent / 100
+    if run.cannot_summarise or not share or request.size < share * _context_bytes(run):
         return False
     return sum(entry.size for entry in _older(run)) > WORTH_IT * _context_bytes(run)
 
@@ -48,6 +49,9 @@ def is_due(run: Run, request: Request) -> bool:
 def _older(run: Run) -> list[Entry]:
     # Less than a third stays, in case the context is smaller than the admin believes.
     kept = min(KEPT_WHOLE * _context_bytes(run), run.transcript.size / 3)
+    if count := run.setup.toolbox.kept_messages:
+        latest = sum(entry.size for entry in run.transcript.entries[-count:])
+        kept = max(kept, min(latest, run.transcript.size / 2))  # A summary must still make room.
     return run.transcript.older(int(kept))
 
 

@@ -25,6 +25,7 @@ TOOLBOX_VARIABLES = {
     "ssh_user": "TERMINAL_SSH_USER",
     "ssh_port": "TERMINAL_SSH_PORT",
     "ssh_key": "TERMINAL_SSH_KEY",
+    "instructions": "HERMES_EPHEMERAL_SYSTEM_PROMPT",
     "honcho_url": "HONCHO_BASE_URL",
     "honcho_key": "HONCHO_API_KEY",
 }

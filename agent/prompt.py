@@ -31,7 +31,9 @@ def request(run: Run, tools: Tools, then: str = "") -> Request:
         run.context.system_prompt = "\n\n".join(filter(None, _sections(run, tools)))
         with transaction.atomic():
             run.context.save()
-    system = {"role": "system", "content": run.context.system_prompt}
+    # An admin's instructions are not stored with the rest, so that a change counts at once.
+    parts = (run.context.system_prompt, run.setup.toolbox.instructions, run.place.instructions)
+    system = {"role": "system", "content": "\n\n".join(filter(None, parts))}
     history = run.transcript.history(then, run.images)
     schemas, prefers = [tool.schema for tool in tools.values()], run.session.prefers
     return Request([system, *history], schemas, effort=prefers.effort, is_fast=prefers.is_fast)

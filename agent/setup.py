@@ -37,6 +37,8 @@ class Place:
     # From an attachment's reference, its bytes. It raises `Refused` with the cause.
     download: Callable[[Any], AsyncGenerator[bytes]] | None = None
     cannot_wait: bool = False  # Nobody is there to answer a question or to approve.
+    provider: int | None = None
+    instructions: str = ""
 
 
 @dataclass(eq=False)
@@ -63,9 +65,12 @@ class Setup:
 
     def chat_models(self, session: Session, person: User) -> list[Provider]:
         """Those that the person may use, in the order in which they are asked."""
-        first = (session.prefers.provider, self.profile_of(session).provider_id)
+        named = (self.place_of(session).provider, self.profile_of(session).provider_id)
+        first = (session.prefers.provider, *named)
         usable = (
-            p for p in self.providers_for(Provider.Purpose.CHAT) if person.role.may_use(p.model)
+            p
+            for p in self.providers_for(Provider.Purpose.CHAT)
+            if person.role.may_use(p.model) and (not p.is_reserved or p.pk in named)
         )
         return sorted(usable, key=lambda provider: [provider.pk != pk for pk in first])
 

@@ -135,7 +135,8 @@ def remove_home(home: HomeChannel, *, by: Actor) -> None:
 @transaction.atomic
 def save_chat(chat: Chat, *, by: Actor) -> None:
     by.require(Right.MANAGE_PLATFORMS)
-    audit.save("chat", chat, by=by, profile=chat.profile_id)
+    by.require_unlocked(chat.variable)
+    audit.save("chat", chat, by=by, profile=chat.profile_id, provider=chat.provider_id)
     Context.objects.filter(session__conversation__chat=chat).update(system_prompt="")
     snapshots.move_on()
 

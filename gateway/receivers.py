@@ -105,9 +105,14 @@ def add_places(setup: Setup, **_signal: Any) -> None:
             cannot_wait=platform.is_feed,
         )
         setup.secrets.update(settings_forms.secrets(platform))
-    for chat in Chat.objects.exclude(profile=None).filter(platform__in=setup.places):
+    particular = Chat.objects.exclude(profile=None, provider=None, instructions="")
+    for chat in particular.filter(platform__in=setup.places):
+        usual = setup.places[chat.platform_id]
         setup.places[chat.place] = replace(
-            setup.places[chat.platform_id], profile=chat.profile_id or ""
+            usual,
+            profile=chat.profile_id or usual.profile,
+            provider=chat.provider_id,
+            instructions=chat.instructions,
         )
 
 

@@ -1,6 +1,7 @@
 """Where someone is speaking from, and so which session their words continue."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -37,6 +38,10 @@ class Seat(ABC):
     @abstractmethod
     def in_sight(self) -> QuerySet[Session]:
         """Those whose answers show here."""
+
+    def allows_command(self, names: Collection[str]) -> bool:
+        """A place may take commands from a role, and never adds one."""
+        return True
 
     def start(self, title: str = "") -> Session:
         session = self.blank()
@@ -79,6 +84,12 @@ class ChatSeat(Seat):
             if self.thread_id
             else types.GROUP
         )
+
+    def allows_command(self, names: Collection[str]) -> bool:
+        gates = self.chat.platform.command_gates
+        if not (gate := (self.chat.is_room and gates.get("room")) or gates.get("direct")):
+            return True
+        return self.sender_id in gate["admins"] or not set(names).isdisjoint(gate["commands"])
 
     @cached_property
     def _key(self) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from agent.models import Note
+from agent import setup
+from agent.models import Note, Toolbox
 from agent.run import Run
 from hermes_core.errors import Refused
 from hermes_core.text import storable
 from sessions.models import TEAM, Scope
 
-LIMITS = {Note.Target.MEMORY.value: 2200, Note.Target.USER.value: 1375}
 TEAM_LIMIT = 10_000
 
 
@@ -20,6 +20,8 @@ class Notes:
         sections: dict[str, list[str]] = {}
         notes = Note.objects.filter(scope__in=[TEAM, run.scope.pk])
         for scope_id, target, text in notes.values_list("scope", "target", "text"):
+            if not _limit(run.setup.toolbox, scope_id, target):
+                continue
             heading = "Your notes from earlier conversations"
             if scope_id == TEAM:
                 heading = "The team's notes"
@@ -39,8 +41,17 @@ def hold(scope: Scope, target: str) -> list[str]:
     return list(Note.objects.filter(scope=scope, target=target).values_list("text", flat=True))
 
 
-def check_size(scope: Scope, target: str, texts: list[str]) -> None:
-    limit = TEAM_LIMIT if scope.pk == TEAM else LIMITS[target]
+def _limit(toolbox: Toolbox, scope_id: object, target: str) -> int:
+    if scope_id == TEAM:
+        return TEAM_LIMIT
+    return toolbox.person_characters if target == Note.Target.USER else toolbox.notes_characters
+
+
+def check_size(scope: Scope, target: str, texts: list[str], toolbox: Toolbox | None = None) -> None:
+    """A turn gives the toolbox that it has already."""
+    limit = _limit(toolbox or setup.current().toolbox, scope.pk, target)
+    if texts and not limit:
+        raise Refused(_("Notes of this kind are switched off."))
     if (size := sum(map(len, texts))) > limit:
         raise Refused(
             _("That would make %(size)d characters, and the limit is %(limit)d. Shorten entries.")
@@ -49,9 +60,11 @@ def check_size(scope: Scope, target: str, texts: list[str]) -> None:
 
 
 @transaction.atomic
-def rewrite(scope: Scope, target: str, texts: list[str]) -> list[str]:
+def rewrite(
+    scope: Scope, target: str, texts: list[str], toolbox: Toolbox | None = None
+) -> list[str]:
     texts = list(dict.fromkeys(storable(text).strip() for text in texts))
-    check_size(scope, target, texts)
+    check_size(scope, target, texts, toolbox)
     Note.objects.filter(scope=scope, target=target).delete()
     Note.objects.bulk_create(Note(scope=scope, target=target, text=text) for text in texts)
     return texts

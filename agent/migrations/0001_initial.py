@@ -139,6 +139,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "is_reserved",
+                    models.BooleanField(
+                        default=False, verbose_name="only for chats and profiles that name it"
+                    ),
+                ),
+                (
                     "context_tokens",
                     models.PositiveIntegerField(
                         default=128000,
@@ -237,6 +243,7 @@ class Migration(migrations.Migration):
                 "verbose_name": "model provider",
                 "verbose_name_plural": "model providers",
                 "ordering": [
+                    "is_reserved",
                     models.OrderBy(
                         django.db.models.functions.text.Lower("variable"), descending=True
                     ),
@@ -546,6 +553,58 @@ class Migration(migrations.Migration):
                             )
                         ],
                         verbose_name="Honcho key",
+                    ),
+                ),
+                (
+                    "instructions",
+                    models.TextField(
+                        blank=True,
+                        help_text="Added to the prompt of every turn.",
+                        verbose_name="instructions",
+                    ),
+                ),
+                (
+                    "notes_characters",
+                    models.PositiveIntegerField(
+                        default=2200,
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(100000),
+                        ],
+                        verbose_name="characters of notes for an audience",
+                    ),
+                ),
+                (
+                    "person_characters",
+                    models.PositiveIntegerField(
+                        default=1375,
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(100000),
+                        ],
+                        verbose_name="characters of notes about a person",
+                    ),
+                ),
+                (
+                    "summary_percent",
+                    models.PositiveIntegerField(
+                        default=60,
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(100),
+                        ],
+                        verbose_name="summarise at this percentage of the context",
+                    ),
+                ),
+                (
+                    "kept_messages",
+                    models.PositiveIntegerField(
+                        default=0,
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(10000),
+                        ],
+                        verbose_name="latest messages that a summary spares",
                     ),
                 ),
                 (

@@ -56,6 +56,7 @@ class Provider(models.Model):
         validators=[MinValueValidator(1)],
         help_text=_("The lowest number is asked first. The others stand in when it fails."),
     )
+    is_reserved = models.BooleanField(_("only for chats and profiles that name it"), default=False)
     context_tokens = models.PositiveIntegerField(
         _("context length"), default=128_000, validators=[MinValueValidator(2000)]
     )
@@ -87,7 +88,7 @@ class Provider(models.Model):
 
     class Meta:
         # HERMES_MODEL, then config.yaml, then the console.
-        ordering = [Lower("variable").desc(), "priority", "id"]
+        ordering = ["is_reserved", Lower("variable").desc(), "priority", "id"]
         verbose_name = _("model provider")
         verbose_name_plural = _("model providers")
 

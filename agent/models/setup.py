@@ -110,6 +110,14 @@ class Toolbox(models.Model):
     search_key = EncryptedTextField(_("search key"), blank=True, validators=[validate_secret])
     honcho_url = _address(_("Honcho address"), _("With this or a key, conversations go to Honcho."))
     honcho_key = EncryptedTextField(_("Honcho key"), blank=True, validators=[validate_secret])
+    instructions = models.TextField(
+        _("instructions"), blank=True, help_text=_("Added to the prompt of every turn.")
+    )
+    # 0 switches each of these off.
+    notes_characters = _limit(_("characters of notes for an audience"), 2200, 0, 100_000)
+    person_characters = _limit(_("characters of notes about a person"), 1375, 0, 100_000)
+    summary_percent = _limit(_("summarise at this percentage of the context"), 60, 0, 100)
+    kept_messages = _limit(_("latest messages that a summary spares"), 0, 0, 10_000)
     skill_sources = models.TextField(
         _("sources of skills"), blank=True, help_text=_("Git or archive addresses, one a line.")
     )

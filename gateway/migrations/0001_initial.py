@@ -329,6 +329,7 @@ class Migration(migrations.Migration):
                         verbose_name="toolsets",
                     ),
                 ),
+                ("command_gates", models.JSONField(blank=True, default=dict, editable=False)),
                 ("settings", hermes_core.fields.EncryptedJSONField(blank=True, default=dict)),
                 ("overrides", hermes_core.fields.EncryptedJSONField(blank=True, default=dict)),
                 (
@@ -401,6 +402,20 @@ class Migration(migrations.Migration):
                 ("is_room", models.BooleanField(default=False, verbose_name="room")),
                 ("sender_id", models.CharField(blank=True, max_length=255)),
                 ("is_foreign", models.BooleanField(default=False)),
+                (
+                    "instructions",
+                    models.TextField(
+                        blank=True,
+                        help_text="Added to the prompt in this chat.",
+                        verbose_name="instructions",
+                    ),
+                ),
+                (
+                    "variable",
+                    models.CharField(
+                        blank=True, editable=False, max_length=100, verbose_name="locked by"
+                    ),
+                ),
                 ("bot_streak", models.PositiveSmallIntegerField(default=0)),
                 (
                     "profile",
@@ -412,6 +427,18 @@ class Migration(migrations.Migration):
                         related_name="+",
                         to="agent.profile",
                         verbose_name="profile",
+                    ),
+                ),
+                (
+                    "provider",
+                    models.ForeignKey(
+                        blank=True,
+                        limit_choices_to={"purpose": "chat"},
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="agent.provider",
+                        verbose_name="model to ask first",
                     ),
                 ),
                 (

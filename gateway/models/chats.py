@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from accounts.models import User
-from agent.models import Profile
+from agent.models import Profile, Provider
 from gateway.models.platforms import Platform
 from sessions.models import Scope, Session
 
@@ -30,6 +30,19 @@ class Chat(models.Model):
         verbose_name=_("profile"),
         help_text=_("If empty, the platform's."),
     )
+    provider = models.ForeignKey(
+        Provider,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        limit_choices_to={"purpose": Provider.Purpose.CHAT},
+        verbose_name=_("model to ask first"),
+    )
+    instructions = models.TextField(
+        _("instructions"), blank=True, help_text=_("Added to the prompt in this chat.")
+    )
+    variable = models.CharField(_("locked by"), max_length=100, blank=True, editable=False)
     bot_streak = models.PositiveSmallIntegerField(default=0)  # Messages since a person's last.
 
     class Meta:

@@ -61,6 +61,8 @@ class Platform(Manners):
     toolsets = models.JSONField(
         _("toolsets"), default=toolsets.everything, blank=True, validators=[toolsets.validate]
     )
+    # From config.yaml: {"direct" or "room": {"admins": ids, "commands": what others may use}}.
+    command_gates = models.JSONField(default=dict, blank=True, editable=False)
     settings = EncryptedJSONField(default=dict, blank=True)
     # From the environment: {field: {"variable": ..., "value": ...}}.
     overrides = EncryptedJSONField(default=dict, blank=True)
