@@ -23,7 +23,7 @@ from gateway.contract import (
     WindowClosed,
 )
 from gateway.models import Chat, Delivery, DeliveryQuerySet, InboxItem, LiveMessage
-from gateway.rendering import Part, escaped, fenced, render
+from gateway.rendering import Part, escaped, render
 from hermes_core import leases, live
 from hermes_core.backoff import backoff
 from hermes_core.prepared import prepared
@@ -38,7 +38,6 @@ GIVE_UP_AFTER = timedelta(hours=24)
 WAITS_FOR_PERSON = timedelta(days=30)
 ERASED = {"text": "", "plain": "", "awaits_report": False}
 ROOM_FOR_REPEAT_MARK = 40
-LONGEST_STYLED = 100_000
 LOOKED_AT = 200  # More chats than a platform's pace can keep busy.
 
 
@@ -51,9 +50,7 @@ def group(slug: str) -> str:
 
 
 def parts_of(text: str, can: Capabilities) -> list[Part]:
-    if len(text) > LONGEST_STYLED:  # Parsing it could hold the transaction for too long.
-        text = fenced(text)
-    return render(storable(text), can.dialect, can.text_limit - ROOM_FOR_REPEAT_MARK, can.unit)
+    return render(text, can.dialect, can.text_limit - ROOM_FOR_REPEAT_MARK, can.unit)
 
 
 def post(

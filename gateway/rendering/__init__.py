@@ -3,14 +3,19 @@
 import re
 from dataclasses import dataclass
 
+from hermes_core.text import storable
+
+from .bounds import Allowance, TooIntricate, check_size
 from .dialects import WRITERS, Dialect
 from .markup import escaped, fenced
 from .runs import Run
-from .splitting import Splitter, Unit, length
+from .splitting import Size, Splitter, Unit, as_code, length
 
 __all__ = ["Dialect", "Part", "Unit", "escaped", "fenced", "length", "render"]
 
-ONE_PLAIN_LINE = re.compile(r"[^\W\d_][^\0\r\n\\`*_~\[<&]*")
+# Lines that begin with a letter and hold nothing that any dialect would change.
+PLAIN_LINE = r"[^\W\d_][^\r\n\\`*_~\[\]<>&|@]*+(?<!\s)"
+PLAIN = re.compile(rf"{PLAIN_LINE}(?:\n\n?{PLAIN_LINE})*+")
 
 
 @dataclass(frozen=True)
@@ -21,21 +26,29 @@ class Part:
 
 def render(markdown: str, dialect: Dialect, limit: int, unit: Unit) -> list[Part]:
     """The messages that show `markdown`. Both forms of each fit `limit`, markup included."""
+    markdown = storable(markdown)
+    if length(markdown, unit) <= limit and PLAIN.fullmatch(markdown):
+        return [Part(markdown, markdown)]
     writer, plain = WRITERS[dialect], WRITERS["plain"]
-    writers = [plain] if writer is plain else [writer, plain]
 
-    def fits(runs: list[Run]) -> bool:
-        return all(length(each.write(runs), unit) <= limit for each in writers)
+    def size(runs: list[Run]) -> int:
+        return max(length(each.write(runs), unit) for each in {writer, plain})
 
-    parts = Splitter(_read(markdown), limit, fits).parts()
+    try:
+        parts = _styled(markdown, limit, size)
+    except TooIntricate:
+        parts = list(as_code(markdown, limit, size))
     return [Part(writer.write(runs), plain.write(runs)) for runs in parts]
 
 
-def _read(markdown: str) -> list[Run]:
-    # JSON can carry half of a surrogate pair, which nothing can send.
-    markdown = markdown.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if ONE_PLAIN_LINE.fullmatch(markdown):
-        return [Run(markdown)]
+def _styled(markdown: str, limit: int, size: Size) -> list[list[Run]]:
+    check_size(markdown)
     from .layout import lay_out  # the parser is slow to import
 
-    return lay_out(markdown)
+    allowance = Allowance()
+
+    def fits(runs: list[Run]) -> bool:
+        allowance.check()
+        return size(runs) <= limit
+
+    return list(Splitter(lay_out(markdown, allowance), limit, fits).parts())

@@ -6,9 +6,10 @@ from itertools import groupby, pairwise
 from typing import Literal
 
 from .mentions import BREAK, defused, safe_address
-from .runs import BARE_ADDRESS, Run, Style, names_itself, text_of
+from .runs import BARE_ADDRESS, Run, names_itself, text_of
 
 Dialect = Literal["html", "mrkdwn", "markdown", "whatsapp", "plain"]
+WORDS_OF_A_LINE = re.compile(r"\S(?:.*\S)?")
 
 
 class Plain:
@@ -36,17 +37,16 @@ class Plain:
         pieces = []
         for styles, group in groupby(runs, lambda run: run.styles[depth : depth + 1]):
             inner = list(group)
-            match styles:
-                case [Style("code")]:
-                    pieces.append(self.code(text_of(inner)))
-                case [Style("link", address)]:
-                    address = safe_address(address)
-                    bare = names_itself(text_of(inner), address)
-                    pieces.append(self.link(self._span(inner, depth + 1), address, bare))
-                case [Style(kind)]:
-                    pieces.append(self.emphasis(self._span(inner, depth + 1), kind))
-                case _:
-                    pieces.append(self.text(text_of(inner)))
+            if not styles:
+                pieces.append(self.text(text_of(inner)))
+            elif (kind := styles[0].kind) == "code":
+                pieces.append(self.code(text_of(inner)))
+            elif kind == "link":
+                address = safe_address(styles[0].address)
+                bare = names_itself(text_of(inner), address)
+                pieces.append(self.link(self._span(inner, depth + 1), address, bare))
+            else:
+                pieces.append(self.emphasis(self._span(inner, depth + 1), kind))
         return self.join(pieces)
 
     def join(self, pieces: list[str]) -> str:
@@ -57,8 +57,8 @@ class Plain:
 
     def emphasis(self, body: str, kind: str) -> str:
         # Marks must touch their words, and do not carry over to the next line.
-        mark = self.marks.get(kind, "")
-        return re.sub(r"\S(?:.*\S)?", lambda line: mark + line[0] + mark, body)
+        mark = self.marks.get(kind)
+        return WORDS_OF_A_LINE.sub(lambda line: mark + line[0] + mark, body) if mark else body
 
     def link(self, label: str, address: str, bare: bool) -> str:
         return label if bare else f"{label} ({address})"

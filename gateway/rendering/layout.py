@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from markdown_it.token import Token
 
+from .bounds import MOST_RUNS, Allowance, TooIntricate
 from .inline import enclosed, inline
 from .parser import Parser
 from .runs import Run, Style
@@ -15,8 +16,9 @@ LANGUAGE = re.compile(r"[\w+#.-]{1,20}(?!\S)", re.ASCII)
 Block = list[Run]
 
 
-def lay_out(markdown: str) -> list[Run]:
-    return _joined(_blocks(iter(PARSER.parse(markdown))), "\n\n")
+def lay_out(markdown: str, allowance: Allowance) -> list[Run]:
+    tokens = PARSER.parse(markdown, {"allowance": allowance})
+    return _joined(_blocks(iter(tokens)), "\n\n")
 
 
 def _blocks(tokens: Iterator[Token]) -> Iterator[Block]:
@@ -69,4 +71,6 @@ def _joined(blocks: Iterable[Block], gap: str) -> Block:
         if runs:
             runs.append(Run("\n\n" if runs[-1].quoted else gap))
         runs += block
+        if len(runs) > MOST_RUNS:
+            raise TooIntricate
     return runs

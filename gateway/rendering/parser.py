@@ -1,4 +1,4 @@
-"""CommonMark, adjusted to drop no text, take linear time and hold still as a reply grows."""
+"""CommonMark, adjusted to drop no text, stop in time and hold still as a reply grows."""
 
 import re
 
@@ -47,6 +47,13 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
     return True
 
 
+def _in_time(state: StateInline, silent: bool) -> bool:
+    """Before the rules for links, which are those that look far ahead."""
+    if allowance := state.env.get("allowance"):
+        allowance.check()
+    return False
+
+
 def _too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return state.level >= DEEPEST and paragraph(state, start, end, silent)
 
@@ -87,6 +94,7 @@ class Parser(MarkdownIt):
         self.block.ruler.push("end_of_quote", _end_of_quote, {"alt": ["blockquote"]})
         self.inline.ruler.after("text", "as_written", _as_written)
         self.inline.ruler.at("emphasis", _emphasis)
+        self.inline.ruler.before("link", "in_time", _in_time)
         self.parse("Compiles the *rules*,\nwhich threads must not race to do.")
 
     # Every address is kept as it was written. The layout decides which become links.

@@ -29,7 +29,7 @@ class Run(NamedTuple):
 
 
 def text_of(runs: list[Run]) -> str:
-    return "".join(run.text for run in runs)
+    return "".join([run.text for run in runs])
 
 
 def names_itself(label: str, address: str) -> bool:

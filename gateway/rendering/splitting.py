@@ -10,6 +10,7 @@ from typing import Literal
 from .runs import BARE_ADDRESS, Run, names_itself, text_of
 
 Unit = Literal["utf-16", "characters", "bytes"]
+Size = Callable[[list[Run]], int]  # Of the message that they make.
 
 ENCODINGS = {"utf-16": ("utf-16-le", 2), "characters": ("utf-32-le", 4), "bytes": ("utf-8", 1)}
 BLOCK = re.compile(r"\n\n")
@@ -24,6 +25,24 @@ VIRAMA = 9
 def length(text: str, unit: Unit) -> int:
     encoding, width = ENCODINGS[unit]
     return len(text.encode(encoding, "surrogatepass")) // width
+
+
+def as_code(text: str, limit: int, size: Size) -> Iterator[list[Run]]:
+    """The quick way, for any text: code blocks, cut after a line or a word where there is one."""
+    start = 0
+    while start < len(text):
+        piece = text[start : start + limit]
+        while len(piece) > 1 and (needed := size([Run(piece, language="")])) > limit:
+            piece = piece[: max(1, len(piece) * limit * 15 // (needed * 16))]
+        if start + len(piece) < len(text):
+            for gap in "\n ":
+                cut = piece.rfind(gap, len(piece) // 2) + 1
+                if cut:
+                    piece = piece[:cut]
+                    break
+        start += len(piece)
+        if piece.strip():
+            yield [Run(piece.strip("\n"), language="")]
 
 
 class Splitter:
@@ -54,7 +73,7 @@ class Splitter:
             if (
                 not address
                 or self.fits(link)
-                or all(self.fits([run._replace(text=room)]) for run in link)
+                or all(self.fits([look]) for look in {run._replace(text=room) for run in link})
             ):
                 yield from link
                 continue

@@ -12,11 +12,17 @@ SAMPLES = {
     "one word": "x",
     "Chinese": "\u6211\u4eec\u660e\u5929\u5f00\u4f1a\u3002",
     "a table": "| Part | Left |\n|---|---|\n" + "| Bolt | 12 |\n" * 50 + "\n",
+    "brackets": "![",
+    "stars": "*a* ",
+    "nesting": "> - " * 8 + "a\n",
+    "cells": "|".join(["heading"] * 60) + "\n" + "-|" * 60 + "\n" + "|\n" * 4000,
+    "links in links": "![" * 15 + "[a](" * 30 + "x" * 9000 + "](a)" * 15,
+    "mentions": "http://a@all <!here> ",
 }
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_time_grows_with_the_text(name):
+def test_no_text_takes_long(name):
     render("*warm*", "html", 4096, "utf-16")
     for size in (10**4, 10**5, 10**6):
         text = SAMPLES[name] * (size // len(SAMPLES[name]))

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gateway.rendering import escaped, fenced, length, render
+from gateway.rendering.bounds import MOST_MARKS
 
 from .reading import DIALECTS, seen
 
-quick = settings(max_examples=30, derandomize=True, database=None, deadline=None)
 every_dialect = pytest.mark.parametrize("dialect", DIALECTS)
 
 # Only words and addresses hold Greek, so it can be followed through any markup.
@@ -46,7 +46,6 @@ def greek(text):
 
 
 @every_dialect
-@quick
 @given(documents, limits, units)
 def test_parts_fit_parse_and_lose_no_text(dialect, markdown, limit, unit):
     parts = render(markdown, dialect, limit, unit)
@@ -62,7 +61,6 @@ def test_parts_fit_parse_and_lose_no_text(dialect, markdown, limit, unit):
 
 
 @every_dialect
-@quick
 @given(st.text(), limits, units)
 def test_any_characters_at_all_fit(dialect, text, limit, unit):
     for part in render(text * 20, dialect, limit, unit):
@@ -71,7 +69,6 @@ def test_any_characters_at_all_fit(dialect, text, limit, unit):
 
 
 @every_dialect
-@quick
 @given(st.lists(st.sampled_from([*WORDS[:7], "**α β**", "`γ`", "\n", "\n\n", "\n- α"])), st.data())
 def test_appending_text_leaves_early_parts_alone(dialect, pieces, data):
     whole = " ".join(pieces * 3)
@@ -83,7 +80,6 @@ def test_appending_text_leaves_early_parts_alone(dialect, pieces, data):
 
 
 @pytest.mark.parametrize("dialect", ["html", "markdown", "plain"])
-@quick
 @given(lines)
 @example(text="a:*b* https://x.io/c_d")
 def test_escaped_text_shows_literally(dialect, text):
@@ -92,10 +88,28 @@ def test_escaped_text_shows_literally(dialect, text):
     assert seen(part.text, dialect).replace("\u200b", "").split() == [*text.split(), "said"]
 
 
-@quick
 @given(lines)
 def test_fenced_code_shows_verbatim(code):
     [part] = render(fenced(f"a\n{code}\nz", "sh"), "html", 10_000, "characters")
 
     assert part.text.startswith('<pre><code class="language-sh">')
     assert seen(part.text, "html") == f"a\n{code}\nz"
+
+
+@given(st.lists(st.sampled_from([*"aé語1 \n\n\t\x0b\x85\xa0\u2028.:#=-+!()'", "http://", "\na"])))
+def test_the_short_cut_for_plain_text_gives_what_the_parser_would(pieces):
+    text = "a" + "".join(pieces)
+
+    for dialect in DIALECTS:
+        # A blank first line shows nothing, and keeps the text from the short cut.
+        assert render(text, dialect, 1000, "bytes") == render(f"\n{text}", dialect, 1000, "bytes")
+
+
+@given(st.sampled_from(DIALECTS), documents, limits, units)
+def test_text_that_is_too_intricate_to_style_fits_and_is_all_there(dialect, markdown, limit, unit):
+    parts = render(markdown + "\n" * (MOST_MARKS + 1), dialect, limit, unit)
+
+    assert all(length(part.text, unit) <= limit >= length(part.plain, unit) for part in parts)
+    assert not any("@here" in part.plain for part in parts)
+    shown = "".join(seen(part.text, dialect) for part in parts).replace("\u200b", "")
+    assert greek(shown) == greek(markdown)

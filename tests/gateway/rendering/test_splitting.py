@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.rendering import length, render
+from gateway.rendering import bounds, length, render
 
 from .reading import DIALECTS, seen
 
@@ -116,3 +116,36 @@ def test_a_late_wide_row_leaves_the_start_of_a_table_alone():
     table = "| a | b |\n|-|-|\n" + "| one | two |\n" * 100
 
     assert texts(table + f"| {'wide ' * 20} | x |", limit=200)[:3] == texts(table, limit=200)[:3]
+
+
+WIDE_HEADER = "|".join(["heading"] * 60) + "\n" + "|".join("-" * 60) + "\n"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "x" * bounds.LONGEST,
+        "[" * bounds.MOST_MARKS,
+        "1. " * bounds.MOST_MARKS,
+        WIDE_HEADER + "|\n" * 99,
+    ],
+    ids=["long", "brackets", "lists", "a header for each of many rows"],
+)
+def test_past_a_bound_the_text_goes_as_it_was_written(rest):
+    parts = texts(f"**a**\n\n{rest}", limit=4000)
+
+    assert parts[0].startswith("<pre>**a**")
+    assert "".join("".join(seen(part, "html") for part in parts).split()) == "".join(
+        f"**a**{rest}".split()
+    )
+
+
+@pytest.mark.parametrize("markdown", ["**a**", "[a](b)"])
+def test_styling_ends_when_its_time_is_up(monkeypatch, markdown):
+    monkeypatch.setattr(bounds, "MOST_SECONDS", -1)
+
+    assert texts(markdown) == [f"<pre>{markdown}</pre>"]
+
+
+def test_just_within_the_bounds_it_is_styled():
+    assert texts("**a**" + "\n" * (bounds.MOST_MARKS - 4)) == ["<b>a</b>"]
