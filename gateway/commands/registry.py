@@ -108,6 +108,10 @@ class Command:
         has_role = person.role_id in (self.roles or [person.role_id])
         return bool(listed) and has_role and (self.right is None or person.may(self.right))
 
+    def is_open_at(self, seat: Seat) -> bool:
+        assert seat.by.user is not None
+        return self.is_open_to(seat.by.user) and (self.is_basic or seat.allows_command(self.names))
+
 
 BY_NAME: dict[str, Command] = {}
 # Each gives commands that live in the database. Without a seat, only those that are the team's.
@@ -138,12 +142,10 @@ def everything(seat: Seat | None) -> dict[str, Command]:
 
 def open_to(seat: Seat) -> list[Command]:
     """For help and completion."""
-    person = seat.by.user
-    assert person is not None
     found = (
         each for name, each in sorted(everything(seat).items()) if name == each.name != "start"
     )
-    return [each for each in found if each.is_open_to(person)]
+    return [each for each in found if each.is_open_at(seat)]
 
 
 def menu() -> dict[str, str]:
@@ -170,16 +172,15 @@ def is_one_of(text: str, *names: str) -> bool:
 
 
 def run(words: Words, seat: Seat, depth: int = 0) -> Result:
-    typed, person = COMMAND.match(words.text), seat.by.user
+    typed = COMMAND.match(words.text)
     assert typed is not None
-    assert person is not None
     name = spelt(typed[1])
     if (found := BY_NAME.get(name) or everything(seat).get(name)) is None:
         raise Refused(_("There is no command /%(name)s. Try /help.") % {"name": name})
     if depth > LONGEST_CHAIN:
         raise Refused(_("/%s is an alias that leads back to itself.") % name)
     try:
-        if not found.is_open_to(person):
+        if not found.is_open_at(seat):
             raise Forbidden(_("Your role may not use /%s.") % found.name)
         with transaction.atomic():  # A refusal undoes what came before it.
             return found.handler(Call(words.text[typed.end() :].strip(), seat, words, depth))
