@@ -157,7 +157,7 @@ def main() -> None:
     os.close(stdin)
     os.close(stdout)
 
-    in_background(end_with_worker, program.pid)
+    ending = in_background(end_with_worker, program.pid)
     in_background(pass_in, feed, request["pty"])
     in_background(relay, TOOLS, sockets[TOOLS])
     if request["network"]:
@@ -170,7 +170,7 @@ def main() -> None:
     copying.join(10)
     code = os.waitstatus_to_exitcode(ended[1])
     send(EXIT, PROGRAM, bytes([code if code >= 0 else 128 - code]))
-    os._exit(0)
+    ending.join()  # To hang up first would fail a late write, and lose the worker this status.
 
 
 if __name__ == "__main__":
