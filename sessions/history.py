@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
@@ -158,30 +157,6 @@ def bring_in(session: Session, said: Sequence[tuple[str, str]]) -> None:
         for turn, exchange in zip(turns, exchanges, strict=True)
         for role, text in exchange
     )
-
-
-def restore(session: Session, past: Sequence[tuple[Turn, Sequence[Message]]]) -> None:
-    """Finished turns from another install, unsaved. They show and are searched like any others."""
-    for turn, messages in past:
-        turn.session, turn.role, turn.state = session, turn.author.role_id, Turn.State.ANSWERED
-        turn.created_at = turn.started_at = messages[0].created_at
-        turn.finished_at = messages[-1].created_at
-    Turn.objects.bulk_create(turn for turn, _messages in past)
-    for turn, messages in past:
-        for message in messages:
-            message.session, message.turn = session, turn
-    Message.objects.bulk_create(message for _turn, messages in past for message in messages)
-
-    entries, happened = [], []
-    for turn, messages in past:
-        if kept := [message for message in messages if not message.is_undone]:
-            entries += [search.entry(message, session.audience_id) for message in kept]
-            at = partial(Event, session=session, turn=turn)
-            for m in kept:
-                happened += [at(kind=Event.Kind.MESSAGE_ADDED, message=m, created_at=m.created_at)]
-            happened += [at(kind=Event.Kind.TURN_ANSWERED, created_at=messages[-1].created_at)]
-    SearchEntry.objects.bulk_create(filter(None, entries))
-    Event.objects.bulk_create(happened)
 
 
 @transaction.atomic

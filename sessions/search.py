@@ -15,6 +15,7 @@ from sessions.models import Message, SearchEntry
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 RUN = re.compile(rf"([{UNSPACED}]+)|[^\W_{UNSPACED}]{{1,40}}")
+ASCII_RUN = re.compile("[a-z0-9]{1,40}")  # The same words, several times faster.
 ACCENT = re.compile("[\u0300-\u036f]")
 TOOL_CHARACTERS = 5000
 MOST_TERMS = 32
@@ -55,17 +56,17 @@ def _mark(scope_id: UUID) -> str:
     return f"\N{SECTION SIGN}{scope_id.hex}"
 
 
-def entry(message: Message, scope_id: UUID) -> SearchEntry | None:
-    """Unsaved. None if the message has no words."""
-    text = message.content[:TOOL_CHARACTERS] if message.role == "tool" else message.content
-    if words := dict.fromkeys(_terms(text, to_index=True)):
-        return SearchEntry(message=message, words=" ".join([_mark(scope_id), *words]))
-    return None
+def words_of(role: str, content: str, scope_id: UUID) -> str:
+    """For a message's entry. Empty if it has none."""
+    text = content[:TOOL_CHARACTERS] if role == "tool" else content
+    found = ASCII_RUN.findall(text.lower()) if text.isascii() else _terms(text, to_index=True)
+    words = dict.fromkeys(found)
+    return " ".join([_mark(scope_id), *words]) if words else ""
 
 
 def index(message: Message, scope_id: UUID) -> None:
-    if made := entry(message, scope_id):
-        made.save(force_insert=True)
+    if words := words_of(message.role, message.content, scope_id):
+        SearchEntry(message=message, words=words).save(force_insert=True)
 
 
 def find(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -65,6 +66,7 @@ class Conversations:
     def __post_init__(self) -> None:
         self._platform = cache(self.source.platform)
         self._nobody = operators_account()
+        self._seats: dict[Origin, tuple[Chat | None, Session]] = {}
         self._by_session = {entry.session_id: entry for entry in self.entries.values()}
 
     def bring(self) -> None:
@@ -99,17 +101,12 @@ class Conversations:
         if not past.size or not ledger.is_new("session", self.source.profile, past.id):
             return
         origin = self._origin(past, row)
-        platform = self._platform(origin.platform)
-        if not platform and origin.platform in adapters.kinds():
-            raise people.missing(self.source, origin.platform)
-        chat = None
-        if platform and origin.chat_id and (origin.user_id or not origin.is_direct):
-            chat = places.chat_of(platform, origin)
-        session = self._blank(past, origin, platform, chat)
+        chat, blank = self._seats.get(origin) or self._seat(past, origin)
+        session = copy(blank)
         session.id, session.is_archived = past.id_here(self.source), past.archived
         session.title = " ".join(past.title.split())[:LONGEST_TITLE]
         session.created_at = session.active_at = transcripts.moment(past.started_at, timezone.now())
-        session.preferences |= self._preferences(past)
+        session.preferences = blank.preferences | self._preferences(past)
         session.save(force_insert=True)
         if chat:
             thread_id = places.address_of(chat.platform, origin)[1]
@@ -122,7 +119,17 @@ class Conversations:
                 answers_in=thread_id,
                 is_current=False,
             )
+            self._seats[origin] = chat, blank  # Only now, as a refusal would have undone them.
         self.source.report.brought["sessions"] += 1
+
+    def _seat(self, past: Past, origin: Origin) -> tuple[Chat | None, Session]:
+        platform = self._platform(origin.platform)
+        if not platform and origin.platform in adapters.kinds():
+            raise people.missing(self.source, origin.platform)
+        chat = None
+        if platform and origin.chat_id and (origin.user_id or not origin.is_direct):
+            chat = places.chat_of(platform, origin)
+        return chat, self._blank(past, origin, platform, chat)
 
     def _blank(
         self, past: Past, origin: Origin, platform: Platform | None, chat: Chat | None

@@ -5,7 +5,10 @@ A name does not hold the source's path: a copy of a home is the same home.
 
 from hashlib import sha256
 
+from django.db.models import QuerySet
+
 from hermes_core.models import Imported
+from hermes_core.prepared import prepared
 
 
 def _digest(name: tuple[str, ...]) -> str:
@@ -17,11 +20,19 @@ def lock() -> None:
     Imported.objects.select_for_update().get_or_create(digest=_digest(()))
 
 
+@prepared
+def _stored(digest: str) -> QuerySet[Imported]:
+    return Imported.objects.filter(pk=digest)
+
+
 def find(*name: str) -> Imported:
     """Unsaved, if it has not been brought."""
-    return Imported.objects.filter(pk=_digest(name)).first() or Imported(_digest(name))
+    return next(iter(_stored(_digest(name))), None) or Imported(_digest(name))
 
 
 def is_new(*name: str) -> bool:
     """True only once, unless the transaction is rolled back."""
-    return Imported.objects.get_or_create(digest=_digest(name))[1]
+    if _stored(digest := _digest(name)):
+        return False
+    Imported.objects.create(digest=digest)
+    return True

@@ -8,17 +8,20 @@ from typing import Any
 from uuid import UUID, uuid5
 
 import pydantic
+from django.db.models import QuerySet
 
 from accounts.models import User
 from agent.models import Context, Provider, UsageRecord
 from agent.models.spending import MICROS
 from hermes_core.errors import Refused
-from hermes_site.importing import ledger, transcripts
+from hermes_core.prepared import prepared
+from hermes_site.importing import bulk, ledger, transcripts
 from hermes_site.importing.source import Record, Source
 from hermes_site.importing.state import Row, State
+from hermes_site.importing.transcripts import Exchange, Said
 from pairing.models import Identity
-from sessions import history
-from sessions.models import Message, Session, Turn
+from sessions import search
+from sessions.models import Event, Message, SearchEntry, Session, Turn
 
 NAMESPACE = UUID("7d1d2c0e-5b0a-4d0f-9a53-6f3f5e0c8a11")
 BATCH = 1000
@@ -64,10 +67,10 @@ class Writer:
     def fill(self, past: Past) -> Session | None:
         """With what Hermes has said since an earlier import, if any. None if that is nothing."""
         mark = ledger.find("session", self.source.profile, past.id)
-        stored = Session.objects.filter(pk=past.id_here(self.source)).select_related("owner")
-        if past.last <= mark.reached or not (session := stored.first()):
+        if past.last <= mark.reached or not (stored := _session(past.id_here(self.source))):
             self.advance(past.size)
             return None
+        [session] = stored
         author_of = partial(self._author, session)
         reader = transcripts.Reader(author_of, session.created_at, may_cut=not mark.reached)
         if mark.reached:
@@ -91,27 +94,18 @@ class Writer:
             yield row
         self.advance(past.size - count + count % BATCH)
 
-    def _store(self, session: Session, exchanges: Iterator[transcripts.Exchange]) -> Turn | None:
-        """Returns the last turn."""
+    def _store(self, session: Session, exchanges: Iterator[Exchange]) -> int | None:
+        """Returns the id of the last turn."""
         last = last_summarised = None
-        batch: list[tuple[Turn, list[Message]]] = []
-        size = 0
-        for exchange in exchanges:
-            last = exchange.turn
-            last_summarised = last if exchange.is_summarised else last_summarised
-            batch.append((last, exchange.messages))
-            self._count(exchange.messages)
-            if (size := size + len(exchange.messages)) >= BATCH:
-                history.restore(session, batch)
-                batch, size = [], 0
-        history.restore(session, batch)
+        for batch in _batches(exchanges):
+            for exchange, last in zip(batch, _insert(session, batch), strict=True):
+                last_summarised = last if exchange.is_summarised else last_summarised
+                self._count(exchange.messages)
         if last_summarised:
-            Context.objects.create(
-                session=session, summary=SUMMARISED, cut_turn=last_summarised.pk + 1
-            )
+            Context.objects.create(session=session, summary=SUMMARISED, cut_turn=last_summarised + 1)
         return last
 
-    def _count(self, messages: list[Message]) -> None:
+    def _count(self, messages: list[Said]) -> None:
         for message in messages:
             self.source.report.brought["messages"] += message.role != Message.Role.NEWS
             if transcripts.LEFT_BEHIND in message.content:
@@ -124,12 +118,63 @@ class Writer:
         return self._speaker(session.source, speaker[1]) or self.nobody
 
 
+@prepared
+def _session(pk: UUID) -> QuerySet[Session]:
+    return Session.objects.filter(pk=pk).select_related("owner")
+
+
+def _batches(exchanges: Iterator[Exchange]) -> Iterator[list[Exchange]]:
+    batch, size = [], 0
+    for exchange in exchanges:
+        batch.append(exchange)
+        if (size := size + len(exchange.messages)) >= BATCH:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _insert(session: Session, batch: list[Exchange]) -> list[int]:
+    """As finished turns, which show and are searched like any others. Gives their ids."""
+    turns = [
+        {
+            "author_id": each.author.pk,
+            "role": each.author.role_id,
+            "created_at": each.messages[0].created_at,
+            "started_at": each.messages[0].created_at,
+            "finished_at": each.messages[-1].created_at,
+        }
+        for each in batch
+    ]
+    turn_ids = bulk.insert(Turn, turns, session=session, state=Turn.State.ANSWERED)
+    by_turn = {turn_id: each.messages for turn_id, each in zip(turn_ids, batch, strict=True)}
+    messages = [vars(said) | {"turn_id": pk} for pk, own in by_turn.items() for said in own]
+    message_ids = iter(bulk.insert(Message, messages, session=session))
+
+    entries, events = [], []
+    for turn_id, own in by_turn.items():
+        numbered = zip(own, message_ids, strict=False)
+        if not (kept := [(said, pk) for said, pk in numbered if not said.is_undone]):
+            continue
+        for said, pk in kept:
+            if words := search.words_of(said.role, said.content, session.audience_id):
+                entries.append({"message_id": pk, "words": words})
+            events.append(_event(Event.Kind.MESSAGE_ADDED, turn_id, pk, said))
+        events.append(_event(Event.Kind.TURN_ANSWERED, turn_id, None, own[-1]))
+    bulk.insert(SearchEntry, entries)
+    bulk.insert(Event, events, session=session)
+    return turn_ids
+
+
+def _event(kind: str, turn_id: int, message_id: int | None, at: Said) -> dict[str, Any]:
+    return {"kind": kind, "turn_id": turn_id, "message_id": message_id, "created_at": at.created_at}
+
+
 def _speaker(slug: str, name: str) -> User | None:
     found = Identity.objects.filter(platform=slug, name=name).select_related("person")[:2]
     return found[0].person if len(found) == 1 else None
 
 
-def _count_usage(session: Session, past: Past, turn: Turn | None, *, is_first: bool) -> None:
+def _count_usage(session: Session, past: Past, turn_id: int | None, *, is_first: bool) -> None:
     """Hermes keeps a session's totals, and so they are one record."""
     tokens = {
         "input_tokens": past.input_tokens + past.cache_read_tokens + past.cache_write_tokens,
@@ -138,14 +183,14 @@ def _count_usage(session: Session, past: Past, turn: Turn | None, *, is_first: b
     }
     totals = {name: min(max(count, 0), MOST_TOKENS) for name, count in tokens.items()}
     totals["micros"] = min(max(round(past.estimated_cost_usd * MICROS), 0), 2**62)
-    earlier = UsageRecord.objects.filter(turn__session=session, provider=PROVIDER)
-    if any(totals.values()) and (is_first or not earlier.update(**totals)):
+    earlier = partial(UsageRecord.objects.filter, turn__session=session, provider=PROVIDER)
+    if any(totals.values()) and (is_first or not earlier().update(**totals)):
         UsageRecord.objects.create(
             **totals,
             person=session.owner,
             role=session.owner.role_id,
             source=session.source,
-            turn=turn,
+            turn_id=turn_id,
             provider=PROVIDER,
             model=past.model[:200],
             purpose=Provider.Purpose.CHAT,

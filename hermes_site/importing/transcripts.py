@@ -11,7 +11,7 @@ from agent.providers.contract import ToolCall
 from agent.transcript import VALID_NAME
 from hermes_core.text import storable
 from hermes_site.importing.state import Row, decoded
-from sessions.models import Message, Turn
+from sessions.models import Message
 
 Role = Message.Role
 PARTS = "\x00json:"
@@ -21,10 +21,23 @@ LAST_MOMENT = datetime(3000, 1, 1, tzinfo=UTC).timestamp()
 
 
 @dataclass
+class Said:
+    """A message, with the names of its columns."""
+
+    role: str
+    content: str
+    created_at: datetime
+    is_undone: bool
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    tool_call_id: str = ""
+    reasoning: str = ""
+
+
+@dataclass
 class Exchange:
-    turn: Turn
-    messages: list[Message] = field(default_factory=list)
-    is_summarised: bool = False
+    author: User
+    messages: list[Said]
+    is_summarised: bool
 
 
 def moment(seconds: Any, otherwise: datetime) -> datetime:
@@ -72,33 +85,29 @@ class Reader:
         if current:
             yield current
 
-    def _continues(self, exchange: Exchange, message: Message, is_summarised: bool) -> bool:
+    def _continues(self, exchange: Exchange, message: Said, is_summarised: bool) -> bool:
         if message.is_undone and message.role != Role.USER:
             return True
         first, last = exchange.messages[0], exchange.messages[-1]
         if (exchange.is_summarised, first.is_undone) != (is_summarised, message.is_undone):
             return False
         return message.role != Role.USER or (
-            last.role == Role.USER and self.author_of(message.content) == exchange.turn.author
+            last.role == Role.USER and self.author_of(message.content) == exchange.author
         )
 
-    def _begin(self, message: Message, is_summarised: bool) -> Exchange:
+    def _begin(self, message: Said, is_summarised: bool) -> Exchange:
         is_asked = message.role == Role.USER
         author = self.author_of(message.content if is_asked else "")
-        same = {"created_at": message.created_at, "is_undone": message.is_undone}
-        opening = [] if is_asked else [Message(role=Role.NEWS, content=OPENING, **same)]
-        return Exchange(Turn(author=author), [*opening, message], is_summarised)
+        opening = (
+            [] if is_asked else [Said(Role.NEWS, OPENING, message.created_at, message.is_undone)]
+        )
+        return Exchange(author, [*opening, message], is_summarised)
 
-    def _message(self, row: Row, *, is_undone: bool) -> Message | None:
+    def _message(self, row: Row, *, is_undone: bool) -> Said | None:
         if (role := row.get("role")) not in (Role.USER, Role.ASSISTANT, Role.TOOL):
             return None
         self.latest = moment(row.get("timestamp"), self.latest)
-        message = Message(
-            role=role,
-            content=text_of(row.get("content", "")),
-            is_undone=is_undone,
-            created_at=self.latest,
-        )
+        message = Said(role, text_of(row.get("content", "")), self.latest, is_undone)
         if role == Role.TOOL:
             message.content = message.content or "{}"
             message.tool_call_id = self._answered(str(row.get("tool_call_id", "")))
@@ -140,7 +149,7 @@ class Reader:
         return due[1] if due else ""
 
 
-def _add(exchange: Exchange, message: Message) -> None:
+def _add(exchange: Exchange, message: Said) -> None:
     """Two replies in a row, as when a job's output was copied into the chat, become one."""
     if message.role == Role.ASSISTANT and not message.is_undone:
         said = (m for m in reversed(exchange.messages) if m.role != Role.TOOL and not m.is_undone)
