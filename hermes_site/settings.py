@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import re
+import socket
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -112,6 +113,7 @@ if DATABASE_URL:
     DATABASES = {"default": dj_database_url.parse(DATABASE_URL, engine="hermes_core.postgresql")}
     DATABASES["default"]["OPTIONS"] = {
         "connect_timeout": 10,
+        "application_name": f"hermes {os.getpid()} {socket.gethostname()}",  # A restore looks.
         # Left to itself, the pool would wait ever longer between tries, for up to two minutes.
         "pool": {"min_size": 1, "max_size": 16, "timeout": 10, "reconnect_timeout": 2},
         **DATABASES["default"].get("OPTIONS", {}),
