@@ -103,5 +103,5 @@ class ProfilesPage(Page):
     remove = staticmethod(actions.remove_profile)
     set_once = ["slug"]
     form = ProfileForm
-    fields = ["slug", "persona", "provider", "toolsets", "skills"]
+    fields = ["slug", "persona", "notes", "provider", "toolsets", "skills"]
     list_display = ["slug", "provider"]

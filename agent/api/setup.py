@@ -51,7 +51,7 @@ class Providers(Editable, Removable):
 class ProfileShape(Rows):
     class Meta:
         model = Profile
-        fields = ["slug", "persona", "provider", "toolsets", "skills"]
+        fields = ["slug", "persona", "notes", "provider", "toolsets", "skills"]
 
 
 class Profiles(Editable, Removable):

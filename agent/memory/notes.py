@@ -18,6 +18,10 @@ TEAM_LIMIT = 10_000
 class Notes:
     def brief(self, run: Run) -> Iterator[str]:
         sections: dict[str, list[str]] = {}
+        # Anyone may pick a profile for their own session, and that must not show them its notes.
+        profile = run.profile if run.session.is_local else run.setup.profile(run.place.profile)
+        if profile.notes:
+            sections["This profile's notes"] = [profile.notes]
         notes = Note.objects.filter(scope__in=[TEAM, run.scope.pk])
         for scope_id, target, text in notes.values_list("scope", "target", "text"):
             if not _limit(run.setup.toolbox, scope_id, target):

@@ -28,6 +28,12 @@ class Profile(models.Model):
     persona = models.TextField(
         _("persona"), blank=True, help_text=_("If empty, SOUL.md in the home, or the stock one.")
     )
+    notes = models.TextField(
+        _("notes"),
+        blank=True,
+        validators=[MaxLengthValidator(10_000)],
+        help_text=_("Read on the platforms and in the chats that have this profile."),
+    )
     provider = models.ForeignKey(
         Provider,
         models.SET_NULL,
