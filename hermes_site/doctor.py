@@ -7,7 +7,7 @@ from typing import Any
 
 import redis
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connection
 
 from accounts.actor import Actor
 from accounts.models import User
@@ -18,7 +18,7 @@ from agent.models import McpServer, Provider, Toolbox
 from gateway import actions as gateway
 from gateway import status
 from gateway.models import Platform
-from hermes_core.errors import Refused
+from hermes_core.errors import BadSetting, Refused
 from hermes_site import health, services
 from hermes_site.cli import site
 from hermes_site.cli.findings import Finding, Verdict
@@ -90,21 +90,22 @@ def _credentials() -> dict[str, Any]:
 
 
 def _settings() -> Iterator[Finding]:
-    found = [
-        Finding(PROBLEM if p.is_error else WARNING, p.text, p.fix) for p in applying.problems()
-    ]
-    if not any(each.verdict == PROBLEM for each in found) and (names := _unapplied()):
-        message = f"Settings for {', '.join(names)} are not applied yet, and so not tried here."
+    try:
+        unapplied = _unapplied(files := Files.read(settings.HOME, settings.ENVIRONMENT))
+    except BadSetting as error:
+        yield Finding(PROBLEM, str(error), "Mend it, then run `hermes config check`.")
+        return
+    found = [Finding(WARNING, text, "See docs/config.md.") for text in files.remarks()]
+    if names := ", ".join(unapplied):
+        message = f"Settings for {names} are not applied yet, and so not tried here."
         found.append(Finding(WARNING, message, "Start or restart the site."))
     yield from found or [Finding(OK, "The variables and files can be applied.")]
 
 
-@transaction.atomic
-def _unapplied() -> list[str]:
+def _unapplied(files: Files) -> list[str]:
     before = _credentials()
-    applying.apply(Files.read(settings.HOME, settings.ENVIRONMENT))
-    after = _credentials()
-    transaction.set_rollback(True)
+    with applying.rehearsal(files):
+        after = _credentials()
     return [name for name in after if after[name] != before.get(name)]
 
 

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,12 +16,12 @@ from hermes_core.redaction import MARK
 from hermes_core.text import storable, visible
 from hermes_site import home
 from hermes_site.cli import site
+from hermes_site.cli.show import AsJson
 
 app = typer.Typer(help="Read and change config.yaml.", rich_markup_mode=None)
 
 VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 Key = Annotated[str, typer.Argument(help="Such as terminal.timeout. In capitals, one of .env.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def register(hermes: typer.Typer) -> None:
@@ -206,7 +207,7 @@ def _save(text: str, key: str = "") -> None:
     try:
         remarks = _rehearse(text, about=key)
     except BadSetting as error:
-        if not key or key in str(error) or not _fault(_text()):
+        if not key or key in str(error) or not _fails(lambda: _rehearse(_text())):
             raise
         remarks = [f"It cannot be applied yet. {error}"]
     editing.write(_file(), text)
@@ -215,9 +216,9 @@ def _save(text: str, key: str = "") -> None:
     typer.echo(f"Saved {_file()}.")
 
 
-def _fault(text: str, *, is_quick: bool = False) -> bool:
+def _fails(attempt: Callable[[], object]) -> bool:
     try:
-        _read(text) if is_quick else _rehearse(text)
+        attempt()
     except BadSetting:
         return True
     return False
@@ -234,8 +235,10 @@ def _read(text: str) -> Any:
 
 def _rehearse(text: str, about: str = "") -> list[str]:
     """Raises what applying it would, and returns what would be ignored."""
+    from hermes_site.config import startup
+
     files = _read(text)
-    if _fault(_text(), is_quick=True):  # Django does not start beside such a file.
+    if _fails(lambda: startup.stand_ins(files.home, files.env)):  # Then Django cannot start.
         return ["Only the keys' types were checked. Now run `hermes config check`."]
     with site.opened(migrated=False):
         from hermes_site.config import applying, platforms
@@ -245,6 +248,6 @@ def _rehearse(text: str, about: str = "") -> list[str]:
             platforms.stand_ins(files)
             caveats = ["Only the keys' types were checked, as the database needs `hermes migrate`."]
         else:
-            applying.rehearse(files)
-            caveats = []
+            with applying.rehearsal(files):
+                caveats = []
         return [remark for remark in files.remarks() if about in remark] + caveats

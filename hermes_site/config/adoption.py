@@ -27,22 +27,21 @@ from hermes_core import languages, locks
 from hermes_core.environment import Environment, read_dotenv
 from hermes_core.errors import BadSetting, Refused
 from hermes_core.forms import explain
-from hermes_site.config import documents, platforms, providers, rows, schema, toolbox
+from hermes_site.config import chats, documents, platforms, rows, schema, toolbox
 from hermes_site.config.files import IGNORED, Files
+from hermes_site.config.providers import Models
 from hermes_site.config.wishes import Wish
 from pairing import actions as pairing
 from pairing import environment as allowlists
 from pairing.models import EVERYONE, AllowlistEntry
 
 SUBSCRIPTIONS = "webhook_subscriptions.json"
-BOOKKEEPING = ("created_at", "description")
+BOOKKEEPING = ("created_at", "description")  # Of a subscription.
 SITE_VARIABLES = """
     HERMES_TIMEZONE HERMES_LANGUAGE HERMES_MAX_ITERATIONS HERMES_AGENT_TIMEOUT HERMES_CRON_TIMEOUT
     SESSION_IDLE_MINUTES SESSION_RESET_HOUR WEBHOOK_HOST WEBHOOK_PORT
     API_SERVER_HOST API_SERVER_PORT API_SERVER_MODEL_NAME API_SERVER_CORS_ORIGINS
 """
-# The importer reads these itself.
-NOT_OURS = ("skills", "memory")
 WIDENING = (("asks_first", False), ("sandbox", Toolbox.Sandbox.HOST))
 
 
@@ -82,7 +81,7 @@ def adopt(
     adoption = _Adoption(files := Files.read(home, env), by, profile, is_new)
     adoption.run()
     result = adoption.result
-    files.notes = {at: note for at, note in files.notes.items() if at.path[0] not in NOT_OURS}
+    files.notes.pop(files.config.at("skills"), None)  # The importer reads this itself.
     result.leftovers += files.remarks()
     if env.unread:
         result.leftovers.append(f".env: nothing here uses {', '.join(sorted(env.unread))}.")
@@ -99,7 +98,7 @@ class _Adoption:
 
     def run(self) -> None:
         self._site_variables()
-        self._providers()
+        models = self._providers()
         self._toolbox()
         manners = platforms.manners(self.files)
         with self._attempt("API_SERVER_KEY"):
@@ -111,6 +110,8 @@ class _Adoption:
                     self._platform(own, kind, manners[kind])
         for wish in (*rows.personalities(self.files), *rows.commands(self.files)):
             self._row(wish)
+        for wish in chats.wishes(self.files, self.result.platforms, models) if models else ():
+            self._chat(wish)
         self._servers()
         self._policies()
         self._routes()
@@ -152,24 +153,44 @@ class _Adoption:
         self.result.variables = {name: self.env.text(name) for name in names if self.env.text(name)}
         self.result.timezone = self.env.text("HERMES_TIMEZONE")
 
-    def _providers(self) -> None:
+    def _providers(self) -> Models | None:
         main = self.files.config.model
         if not (main.model_name or main.name):
             main.default = self.env.text(agent_variables.MODEL)
-        wishes: list[Wish] = []
         with self._attempt("The model"):
-            wishes = providers.wishes(self.files)
-        last = Provider.objects.aggregate(last=Max("priority"))["last"] or 0
-        for wish in wishes:
-            wish.values["priority"] += last
-            self._row(wish)
-        if wishes and (first := wishes[0].stored()) and first.model == wishes[0].values["model"]:
-            self.result.provider = first
+            models = Models(self.files)
+            last = Provider.objects.aggregate(last=Max("priority"))["last"] or 0
+            for wish in models.wishes:
+                wish.values["priority"] += last
+                self._row(wish)
+            if models.wishes and not (first := models.wishes[0]).values["is_reserved"]:
+                self.result.provider = models.stored(first.place)
+            return models
+        return None
+
+    def _chat(self, wish: Wish) -> None:
+        row = wish.stored() or wish.model(**wish.identity)
+        subject = "The settings of chat {remote_id} on {platform_id}".format(**wish.identity)
+        with self._attempt(subject):
+            is_taken = bool(row.provider_id or row.instructions or row.variable)
+            if self._may_bring(subject, is_taken=is_taken):
+                wish.grant(row, by=self.by)
+                self.result.brought.append(f"{subject}.")
+
+    def _join_persona(self, profile: Profile, label: str, instructions: str) -> None:
+        """The site's instructions would reach every other profile too."""
+        with self._attempt(subject := f"The setting {label}"):
+            if self.is_new(subject) and instructions not in profile.persona:
+                profile.persona = f"{profile.persona}\n\n{instructions}".strip()
+                agent.save_profile(profile, by=self.by)
+                self.result.brought.append(f"{subject}.")
 
     def _toolbox(self) -> None:
         wanted = toolbox.wanted(self.files)
         with self._attempt("The tools' set-up in .env"):
             wanted |= agent_variables.toolbox_wanted(self.env)
+        if self.profile and "instructions" in wanted:
+            self._join_persona(self.profile, *wanted.pop("instructions"))
         # Fields that need each other are saved together.
         groups: dict[str, locks.Wanted] = {}
         for name, given in wanted.items():
@@ -307,9 +328,7 @@ class _Adoption:
         block = documents.Block(place := documents.Place(SUBSCRIPTIONS))
         block.put("routes", documents.parse(SUBSCRIPTIONS, text), place)
         further = schema.Subscriptions.check(block, place)
-        unknown = (
-            at for at in further.unknown() if at.path[-1] not in ("created_at", "description")
-        )
+        unknown = (at for at in further.unknown() if at.path[-1] not in BOOKKEEPING)
         self.files.notes |= dict.fromkeys(unknown, IGNORED)
         for wish in rows.routes(self.files, further.routes):
             targets = (target.partition(":") for target in wish.values["deliver"].split(","))

@@ -1,9 +1,9 @@
 """The environment, and the files beneath it, applied to the database."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import F
 
@@ -13,12 +13,14 @@ from agent import environment as agent
 from agent import setup
 from agent.models import McpServer, Profile, Provider
 from gateway import environment as gateway
-from gateway.models import CustomCommand, Platform, ResetPolicy
+from gateway.actions import save_manners
+from gateway.models import Chat, CustomCommand, Platform, ResetPolicy
 from hermes_core import snapshots
 from hermes_core.errors import BadSetting, Refused
 from hermes_core.models import ConfigTrouble
-from hermes_site.config import platforms, providers, rows, toolbox
+from hermes_site.config import chats, platforms, rows, toolbox
 from hermes_site.config.files import Files
+from hermes_site.config.providers import Models
 from hermes_site.config.startup import CONFIG, NAMES
 from hermes_site.config.wishes import ACTIONS, Wish
 from webhooks.models import Route
@@ -26,16 +28,16 @@ from webhooks.models import Route
 BY = Actor.environment()
 
 
-@dataclass(frozen=True)
-class Finding:
-    text: str
-    fix: str
-    is_error: bool
-
-
 @transaction.atomic
 def apply(files: Files) -> None:
     """All or nothing, so that a bad value leaves the last good settings."""
+    apply_variables(files)
+    apply_rows(files)
+    ConfigTrouble.objects.all().delete()
+
+
+def apply_variables(files: Files) -> None:
+    """With the keys that stand in for them."""
     snapshots.move_on()  # Its row is a lock, on which gateways that apply together take turns.
     files.at_start()  # For its notes.
     env = files.env.over(platforms.stand_ins(files))
@@ -45,12 +47,21 @@ def apply(files: Files) -> None:
         gateway.apply(env, platforms.manners(files))
     except BadSetting as error:
         raise files.locate(error, env) from None
-    _settle_agent(files)
+    for platform in Platform.objects.filter(slug=F("kind")):
+        if (gates := platforms.command_gates(files, platform.kind)) != platform.command_gates:
+            platform.command_gates = gates
+            save_manners(platform, by=BY)
+
+
+@transaction.atomic
+def apply_rows(files: Files) -> None:
+    models = _settle_agent(files)
     kinds = Platform.objects.filter(slug=F("kind")).values_list("slug", flat=True)
+    slugs = {kind: kind for kind in kinds}
+    _settle(Chat, list(chats.wishes(files, slugs, models)))
     _settle(CustomCommand, list(rows.commands(files)))
-    _settle(ResetPolicy, list(rows.policies(files, {kind: kind for kind in kinds})))
+    _settle(ResetPolicy, list(rows.policies(files, slugs)))
     _settle(Route, list(rows.routes(files)))
-    ConfigTrouble.objects.all().delete()
 
 
 @transaction.atomic
@@ -68,13 +79,14 @@ def apply_as_guest(files: Files) -> None:
     _settle_agent(files)
 
 
-def _settle_agent(files: Files) -> None:
-    models = providers.wishes(files)
-    for wish in models:
+def _settle_agent(files: Files) -> Models:
+    models = Models(files)
+    for wish in models.wishes:
         wish.identity["name"] += f" ({CONFIG})"
-    _settle(Provider, models)
+    _settle(Provider, models.wishes)
     _settle(Profile, list(rows.personalities(files)))
     _settle(McpServer, list(rows.servers(files)))
+    return models
 
 
 def _settle(model: Any, wishes: list[Wish]) -> None:
@@ -91,16 +103,10 @@ def _settle(model: Any, wishes: list[Wish]) -> None:
             raise BadSetting(f"{row.variable} no longer names {row}. {refusal}") from None
 
 
-def rehearse(files: Files) -> None:
-    """Raises what applying them would, and changes nothing."""
+@contextmanager
+def rehearsal(files: Files) -> Iterator[None]:
+    """Raises what applying them would. They are in force only within it."""
     with transaction.atomic():
         apply(files)
+        yield
         transaction.set_rollback(True)
-
-
-def problems() -> list[Finding]:
-    try:
-        rehearse(files := Files.read(settings.HOME, settings.ENVIRONMENT))
-    except BadSetting as error:
-        return [Finding(str(error), "Mend it, then run `hermes config check`.", is_error=True)]
-    return [Finding(text, "See docs/config.md.", is_error=False) for text in files.remarks()]

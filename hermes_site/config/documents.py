@@ -95,9 +95,8 @@ def typed(value: Any) -> Any:
 def read_text(path: Path) -> str:
     """Empty if there is no such file."""
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise BadSetting(f"{path.name} is larger than {MOST_BYTES // 1024} KB.")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            return _within_size(path.name, file.read(MOST_BYTES + 1))
     except FileNotFoundError:
         return ""
     except UnicodeDecodeError:
@@ -106,11 +105,15 @@ def read_text(path: Path) -> str:
         raise BadSetting(f"{path.name} cannot be read: {error.strerror}.") from None
 
 
-def parse(name: str, text: str) -> Block:
-    """Errors quote none of the text, which may be a secret."""
+def _within_size(name: str, text: str) -> str:
     if len(text.encode(errors="replace")) > MOST_BYTES:
         raise BadSetting(f"{name} is larger than {MOST_BYTES // 1024} KB.")
-    top = Place(name)
+    return text
+
+
+def parse(name: str, text: str) -> Block:
+    """Errors quote none of the text, which may be a secret."""
+    top, text = Place(name), _within_size(name, text)
     found = (_json_events if name.endswith(".json") else _yaml_events)(top, text)
     builder = _Builder(found)
     documents = [builder.value(event, replace(top, line=line)) for event, line in found]

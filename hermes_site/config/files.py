@@ -14,8 +14,9 @@ from hermes_site.config.startup import CONFIG, GATEWAY, NAMES, StandIns
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 # A model or a shell reads these, and neither may learn the site's variables.
-NEVER_FILLED = {"prompt", "personalities", "quick_commands"}
+NEVER_FILLED = {"prompt", "system_prompt", "channel_prompts", "personalities", "quick_commands"}
 IGNORED = "This key is not supported, and is ignored."
+NO_PLATFORM = "That platform is not set up, so this is ignored."
 
 
 def texts_in(home: Path) -> dict[str, str]:
@@ -29,7 +30,7 @@ def secret(text: str) -> str:
 
 class Files:
     def __init__(self, home: Path, env: Environment, texts: Mapping[str, str]) -> None:
-        self.home, self.env = home, env
+        self.home, self.env, self.texts = home, env, dict(texts)
         self.notes: dict[Place, str] = {}
         self._places: dict[str, Place] = {}
         self._filled_characters = 0

@@ -6,24 +6,25 @@ from typing import Any
 
 from accounts import toolsets
 from gateway import adapters, environment
+from gateway.commands.registry import spelt
 from gateway.contract import SecretField
 from gateway.models import Platform
 from hermes_core.locks import Wanted
 from hermes_site.config import schema
 from hermes_site.config.documents import Place
 from hermes_site.config.files import IGNORED, Files, secret
+from hermes_site.config.sections import items_of
 from hermes_site.config.startup import StandIns
 
 # Keys whose variable is not simply the key in capitals.
 SPELLINGS = {"allow_from": "allowed_users"}
 ADMISSION = ("ALLOWED_USERS", "ALLOWED_ROLES", "ALLOW_ALL_USERS", "DM_POLICY")
-COMMAND_ACCESS = ("allow_admin_from", "user_allowed_commands")
 PROGRESS = {"log": "off", "true": "all", "yes": "all", "on": "all"}
 
 
 def stand_ins(files: Files) -> StandIns:
     found: StandIns = {}
-    for kind, block in _blocks(files):
+    for kind, block in blocks(files):
         found |= _of_block(files, kind, block)
     display, privacy = files.config.display, files.config.privacy
     for name, section, key in (
@@ -40,7 +41,7 @@ def stand_ins(files: Files) -> StandIns:
     return found
 
 
-def _blocks(files: Files) -> Iterator[tuple[str, schema.Platform]]:
+def blocks(files: Files) -> Iterator[tuple[str, schema.Platform]]:
     """Those that come later win."""
     for section in (*(layer.platforms for layer in files.layers), files.config):
         for kind, keys in section.others().items():
@@ -70,8 +71,6 @@ def _of_block(files: Files, kind: str, block: schema.Platform) -> StandIns:
         if variable := variables.get(SPELLINGS.get(key, key)):
             text = _as_text(place, value)
             found[variable] = files.given(place, secret(text) if variable in secrets else text)
-        elif key.removeprefix("group_") in COMMAND_ACCESS:
-            files.notes[place] = "This is ignored: a person's role says which commands they have."
         elif value:
             files.notes[place] = IGNORED
     return found
@@ -100,7 +99,7 @@ def _as_text(place: Place, value: Any) -> str:
     if isinstance(value, str) and (is_patterns or not value.lstrip().startswith("[")):
         return value
     try:
-        items = schema.items_of(value)
+        items = items_of(value)
     except ValueError as error:
         raise place.error(f"{error}.") from None
     if not (isinstance(items, list) and all(isinstance(item, str) for item in items)):
@@ -134,7 +133,7 @@ def manners(files: Files) -> dict[str, Wanted]:
                 own["tool_progress"] = files.given(place, PROGRESS.get(mode, mode))
         if allowed := toolsets_of(files, kind):
             own["toolsets"] = files.given(*allowed)
-    for kind, block in _blocks(files):
+    for kind, block in blocks(files):
         if strangers := block.unauthorized_dm_behavior:
             wanted[kind]["strangers"] = files.given(block.at("unauthorized_dm_behavior"), strangers)
 
@@ -147,6 +146,23 @@ def manners(files: Files) -> dict[str, Wanted]:
     return wanted
 
 
+def command_gates(files: Files, kind: str) -> dict[str, dict[str, list[str]]]:
+    """They only take commands away: a file that made admins would bypass the console's roles."""
+    own = [block for its_kind, block in blocks(files) if its_kind == kind]
+
+    def last(key: str) -> list[str]:
+        return next((getattr(block, key) for block in reversed(own) if block.has(key)), [])
+
+    return {
+        where: {
+            "admins": [adapters.load(kind).usual_id(admin) for admin in admins],
+            "commands": [spelt(name) for name in last(f"{prefix}user_allowed_commands")],
+        }
+        for where, prefix in (("direct", ""), ("room", "group_"))
+        if (admins := last(f"{prefix}allow_admin_from"))
+    }
+
+
 def toolsets_of(files: Files, kind: str) -> tuple[Place, list[str]] | None:
     config, disabled = files.config, files.config.agent.disabled_toolsets
     if kind in config.platform_toolsets:
@@ -155,16 +171,18 @@ def toolsets_of(files: Files, kind: str) -> tuple[Place, list[str]] | None:
         place, names = config.agent.at("disabled_toolsets"), toolsets.everything()
     else:
         return None
-    if unknown := [name for name in names if not toolsets.is_known(name)]:
-        files.notes[place] = f"These toolsets do not exist here: {', '.join(unknown)}."
-    names = [name for name in names if name not in unknown]
+    names = _known(files, place, names)
     if not disabled:
         return place, names
+    disabled = _known(files, config.agent.at("disabled_toolsets"), disabled)
     taken = toolsets.expand(disabled, for_role=False)
-    if unknown := [name for name in disabled if not toolsets.is_known(name)]:
-        note = f"These toolsets do not exist here: {', '.join(unknown)}."
-        files.notes[config.agent.at("disabled_toolsets")] = note
     # `web` brings `search` with it, and `mcp` brings every server.
     taken |= {"web"} if "search" in taken else set()
     taken |= {"mcp"} if any(name.startswith("mcp-") for name in taken) else set()
     return place, sorted(toolsets.expand(names, for_role=False) - taken)
+
+
+def _known(files: Files, place: Place, names: list[str]) -> list[str]:
+    if unknown := [name for name in names if not toolsets.is_known(name)]:
+        files.notes[place] = f"These toolsets do not exist here: {', '.join(unknown)}."
+    return list(filter(toolsets.is_known, names))

@@ -1,11 +1,12 @@
-"""`model`, its fallbacks and the named providers, in the order in which they are asked."""
+"""`model`, its fallbacks and the models of single chats, as providers."""
 
 from typing import Any
 
 from agent import environment
 from agent.models import Provider
 from agent.providers import presets
-from hermes_site.config import schema
+from hermes_site.config import platforms, schema
+from hermes_site.config.documents import Place
 from hermes_site.config.files import Files, secret
 from hermes_site.config.wishes import Wish
 
@@ -26,41 +27,76 @@ KEYS = {
 }
 
 
-def wishes(files: Files) -> list[Wish]:
-    config = files.config
-    named = {each.name: each for each in config.custom_providers} | config.providers
-    named = {_usual(name): each for name, each in named.items()}
-    main = config.model.model_copy(
-        update={
-            "default": config.model.model_name or config.model.name,
-            "provider": config.model.provider or config.provider,
-            "base_url": config.model.address or config.base_url,
-        }
-    )
-    chosen = [main] if main.default or main.provider else []
-    chosen += [*config.fallback_providers, *config.fallback_model]
-    in_use = {_usual(each.provider) for each in chosen}
-    for name in named.keys() - in_use:
-        files.notes[named[name].at()] = "Neither `model` nor a fallback names this provider."
+class Models:
+    """Entries that mean the same model share one provider."""
 
-    found: dict[tuple[str, str, str], Wish] = {}
-    for entry in chosen:
-        name = _usual(entry.provider)
+    def __init__(self, files: Files) -> None:
+        self._files, config = files, files.config
+        named = {each.name: each for each in config.custom_providers} | config.providers
+        self._named = {_usual(name): each for name, each in named.items()}
+        self._found: dict[tuple[str, str, str], Wish] = {}
+        self._by_place: dict[Place, Wish] = {}
+        main = config.model.model_copy(
+            update={
+                "default": config.model.model_name or config.model.name,
+                "provider": config.model.provider or config.provider,
+                "base_url": config.model.address or config.base_url,
+            }
+        )
+        usual = [main] if main.default or main.provider else []
+        usual += [*config.fallback_providers, *config.fallback_model]
+        reserved = [
+            _completed(override, main)
+            for _kind, block in platforms.blocks(files)
+            for override in block.channel_overrides.values()
+            if override.model_name or override.provider
+        ]
+        for entry in usual:
+            self._add(entry, is_reserved=False)
+        for entry in reserved:
+            self._add(entry, is_reserved=True)
+        for name in self._named.keys() - {_usual(each.provider) for each in usual + reserved}:
+            files.notes[self._named[name].at()] = "No model, fallback or chat names this provider."
+
+    @property
+    def wishes(self) -> list[Wish]:
+        """In the order in which they are asked."""
+        return list(self._found.values())
+
+    def stored(self, place: Place) -> Provider | None:
+        """The provider of the entry there. An import may have found its name taken by another."""
+        wish = self._by_place.get(place)
+        row = wish.stored() if wish else None
+        return row if wish and row and row.model == wish.values["model"] else None
+
+    def _add(self, entry: schema.Model, *, is_reserved: bool) -> None:
+        name, named = _usual(entry.provider), self._named
         if name not in ("", "auto", *named) and not presets.find(name):
             flaw = f"There is no such provider. There is: {', '.join([*named, *presets.PRESETS])}."
-            found[name, "", ""] = Wish(
-                entry.at("provider"), Provider, {"name": name}, {}, flaw=flaw
-            )
-        elif values := _values(files, entry, named.get(name)):
+            wish = Wish(entry.at("provider"), Provider, {"name": name}, {}, flaw=flaw)
+            meaning = (name, "", "")
+        elif values := _values(self._files, entry, named.get(name)):
             name = name if name in named else values["preset"]
-            if any(wish.identity["name"] == name for wish in found.values()):
-                name = f"{name} {len(found) + 1}"
+            if is_reserved:  # So that it keeps its name when others come and go.
+                name = f"{name} {values['model']}"[:70]
+            if any(wish.identity["name"] == name for wish in self._found.values()):
+                name = f"{name} {len(self._found) + 1}"
             places = {field: entry.at(key) for field, key in KEYS.items() if entry.has(key)}
             wish = Wish(entry.at(), Provider, {"name": name}, values, places)
-            found.setdefault((values["preset"], values["base_url"], values["model"]), wish)
-    for priority, wish in enumerate(found.values(), 1):
-        wish.values["priority"] = priority
-    return list(found.values())
+            meaning = (values["preset"], values["base_url"], values["model"])
+        else:
+            return
+        wish.values |= {"priority": len(self._found) + 1, "is_reserved": is_reserved}
+        self._by_place[entry.at()] = self._found.setdefault(meaning, wish)
+
+
+def _completed(override: schema.Model, main: schema.Model) -> schema.Model:
+    """A chat that names no other service has the main model's."""
+    if override.address or _usual(override.provider) not in ("", _usual(main.provider)):
+        return override
+    inherited = ("provider", "base_url", "api_key", "key_env", "api_mode", "transport")
+    update = {key: getattr(override, key) or getattr(main, key) for key in inherited}
+    return override.model_copy(update=update | {"default": override.model_name or main.default})
 
 
 def _usual(name: str) -> str:

@@ -10,7 +10,7 @@ from agent.models import McpServer, Profile
 from gateway.models import CustomCommand, ResetPolicy
 from hermes_core.errors import BadSetting
 from hermes_site.config import documents, platforms, schema
-from hermes_site.config.files import Files, secret
+from hermes_site.config.files import NO_PLATFORM, Files, secret
 from hermes_site.config.wishes import Wish
 from webhooks import signatures
 from webhooks.models import Route
@@ -76,7 +76,7 @@ def policies(files: Files, slugs: Mapping[str, str]) -> Iterator[Wish]:
         found |= {(kind, ""): (each.at(), each) for kind, each in layer.reset_by_platform.items()}
     for (kind, chat_type), (place, reset) in found.items():
         if kind and kind not in slugs:
-            files.notes[place] = "That platform is not set up, so this is ignored."
+            files.notes[place] = NO_PLATFORM
             continue
         values = {
             "mode": ResetPolicy.Mode.NONE if reset.mode == "off" else reset.mode,

@@ -3,50 +3,16 @@
 Django's settings import this, so it needs no Django. What a value may be, the actions check.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
-from hermes_site.config.documents import BOOLEANS, Block, Place
-
-SHAPES = {
-    "model_type": "Expected keys beneath this, each with its value",
-    "dict_type": "Expected keys beneath this, each with its value",
-    "list_type": "Expected a list",
-    "string_type": "Expected one value",
-    "bool_type": "Expected true or false",
-    "bool_parsing": "Expected true or false",
-    "int_parsing": "Expected a whole number",
-}
-
-
-def items_of(value: Any) -> Any:
-    """A list may also be written with commas, or as JSON within quotes."""
-    if not isinstance(value, str):
-        return [each for each in value if each is not None] if isinstance(value, list) else value
-    if not value.lstrip().startswith("["):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    try:
-        return json.loads(value, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
-        raise ValueError("This starts like a JSON list, but is not one") from None
-
-
-def _listed(value: Any) -> Any:
-    return items_of(value) if isinstance(value, list) else [value]
-
-
-def _word(value: Any) -> Any:
-    """YAML's many ways to say no all mean the mode `off`."""
-    if not isinstance(value, str):
-        return value
-    return "off" if BOOLEANS.get(word := value.strip().lower()) is False else word
+from hermes_site.config.documents import Block, Place
+from hermes_site.config.sections import Count, Names, OneOrMore, Section, Several, Word
 
 
 def _zone(name: str) -> str:
@@ -57,57 +23,8 @@ def _zone(name: str) -> str:
     return name
 
 
-T = TypeVar("T")
-Word = Annotated[T, BeforeValidator(_word)]
-OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
-Names = Annotated[list[str], BeforeValidator(items_of)]
-Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Progress = Word[Literal["off", "new", "all", "verbose", "log", "true", "yes", "on"]]
 Strangers = Word[Literal["pair", "ignore"]]
-
-
-class Section(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="allow", defer_build=True)
-    _block: Block = pydantic.PrivateAttr(default_factory=lambda: Block(Place("")))
-
-    @pydantic.model_validator(mode="wrap")
-    @classmethod
-    def _remember_places(cls, data: Any, handler: Any) -> Any:
-        if not isinstance(data, Block):
-            return handler(data)
-        section = handler({key: value for key, value in data.items() if value != ""})
-        section._block = data
-        return section
-
-    @classmethod
-    def check(cls, block: Any, place: Place) -> Self:
-        try:
-            return cls.model_validate(block)
-        except pydantic.ValidationError as error:
-            first = error.errors()[0]
-            problem = SHAPES.get(first["type"], first["msg"].removeprefix("Value error, "))
-            if first["type"] == "missing":
-                problem = f"This needs the key {first['loc'][-1]}"
-            at = block.place_of(first["loc"]) if isinstance(block, Block) else place
-            raise at.error(f"{problem.replace('Input should be', 'Expected')}.") from None
-
-    def at(self, *path: str) -> Place:
-        return self._block.place_of(path)
-
-    def has(self, key: str) -> bool:
-        return key in self.model_fields_set
-
-    def others(self) -> dict[str, Any]:
-        return self.model_extra or {}
-
-    def unknown(self) -> Iterator[Place]:
-        yield from (self.at(key) for key in self.others() if not key.startswith("_"))
-        for name in type(self).model_fields:
-            value = getattr(self, name)
-            parts = value.values() if isinstance(value, dict) else _listed(value)
-            for part in parts:
-                if isinstance(part, Section):
-                    yield from part.unknown()
 
 
 def _section(kind: Any) -> Any:
@@ -148,6 +65,20 @@ class Agent(Section):
     max_turns: Count = 0
     gateway_timeout: Count = 0
     disabled_toolsets: Names = []
+    system_prompt: str = ""
+
+
+class Memory(Section):
+    memory_enabled: bool = True
+    user_profile_enabled: bool = True
+    memory_char_limit: Count = 0
+    user_char_limit: Count = 0
+
+
+class Compression(Section):
+    enabled: bool = True
+    threshold: Annotated[Decimal, Field(ge=Decimal("0.01"), le=1)] = Decimal(0)
+    protect_last_n: Count = 0
 
 
 class Reset(Section):
@@ -265,10 +196,16 @@ class Webhook(Section):
     extra: WebhookExtra = _section(WebhookExtra)
 
 
+def _origin(text: str) -> str:
+    if not re.fullmatch(r"\*|[\w-]+://[^/\s,]+/*", text):
+        raise ValueError("Expected origins such as https://app.example.com")
+    return text
+
+
 class ApiExtra(Listener):
     key: str = ""
     model_name: str = ""
-    cors_origins: Names = []
+    cors_origins: Several[Annotated[str, AfterValidator(_origin)]] = []
 
 
 class ApiServer(Section):
@@ -283,9 +220,19 @@ class HomeChannel(Section):
     thread_id: str = ""
 
 
+class Override(Model):
+    system_prompt: str = ""
+
+
 class Platform(Section):
     """Its other keys are its adapter's to check."""
 
+    channel_overrides: dict[str, Override] = {}
+    channel_prompts: dict[str, str] = {}
+    allow_admin_from: Names = []
+    user_allowed_commands: Names = []
+    group_allow_admin_from: Names = []
+    group_user_allowed_commands: Names = []
     enabled: bool = True
     home_channel: HomeChannel | None = None
     unauthorized_dm_behavior: Strangers | None = None
@@ -326,6 +273,8 @@ class Config(Gateway):
     fallback_providers: OneOrMore[Model] = []
     fallback_model: OneOrMore[Model] = []
     agent: Agent = _section(Agent)
+    memory: Memory = _section(Memory)
+    compression: Compression = _section(Compression)
     gateway: Gateway = _section(Gateway)
     display: Display = _section(Display)
     streaming: Streaming = _section(Streaming)

@@ -1,12 +1,24 @@
-"""The part of the files that Django's settings read."""
+"""What a process needs of the files before it has a database."""
 
+import json
 from pathlib import Path
 
 from hermes_core.environment import Environment
+from hermes_core.errors import BadSetting
 
 CONFIG, GATEWAY = NAMES = ("config.yaml", "gateway.json")
+LAST_GOOD = "config.last-good.json"
 
 StandIns = dict[str, tuple[str, str]]  # For each variable, a key's label and its value.
+
+
+def last_good(home: Path, refusal: BadSetting) -> dict[str, str]:
+    """The texts that were last applied. With none, defaults would drop what the file restricts."""
+    try:
+        kept = json.loads((home / LAST_GOOD).read_bytes())
+        return {name: str(kept[name]) for name in NAMES}
+    except (OSError, ValueError, LookupError, TypeError):
+        raise refusal from None
 
 
 def stand_ins(home: Path, env: Environment) -> StandIns:
@@ -14,4 +26,7 @@ def stand_ins(home: Path, env: Environment) -> StandIns:
         return {}
     from hermes_site.config.files import Files  # Its libraries would slow every command.
 
-    return Files.read(home, env).at_start()
+    try:
+        return Files.read(home, env).at_start()
+    except BadSetting as refusal:  # Whatever applies the files reports it.
+        return Files(home, env, last_good(home, refusal)).at_start()

@@ -1,4 +1,4 @@
-"""What `terminal` and `approvals` say of the tools."""
+"""What `terminal`, `approvals`, `memory`, `compression` and `agent.system_prompt` set."""
 
 from agent.models import Toolbox
 from hermes_core.locks import Wanted
@@ -14,6 +14,29 @@ ELSEWHERE = ("modal", "daytona", "singularity")
 
 
 def wanted(files: Files) -> Wanted:
+    return _of_commands(files) | _of_context(files)
+
+
+def _of_context(files: Files) -> Wanted:
+    agent, memory, compression = files.config.agent, files.config.memory, files.config.compression
+    found: Wanted = {}
+    for field, section, key, switch in (
+        ("instructions", agent, "system_prompt", ""),
+        ("notes_characters", memory, "memory_char_limit", "memory_enabled"),
+        ("person_characters", memory, "user_char_limit", "user_profile_enabled"),
+        ("summary_percent", compression, "threshold", "enabled"),
+        ("kept_messages", compression, "protect_last_n", ""),
+    ):
+        if switch and not getattr(section, switch):
+            found[field] = files.given(section.at(switch), 0)
+        elif section.has(key):
+            value = getattr(section, key)
+            value = round(100 * value) if key == "threshold" else value
+            found[field] = files.given(section.at(key), value)
+    return found
+
+
+def _of_commands(files: Files) -> Wanted:
     terminal, approvals = files.config.terminal, files.config.approvals
     found: Wanted = {
         field: files.given(terminal.at(key), value)

@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
-from django.db import transaction
 
 from accounts.actor import Actor
 from agent.mcp import actions as mcp
 from agent.models import McpServer
 from hermes_core.errors import BadSetting, Refused
-from hermes_core.models import ConfigTrouble
 from hermes_core.ticker import Ticker
-from hermes_site.config import applying
+from hermes_site.config import recovery
 from hermes_site.config.files import Files, texts_in
 from hermes_site.config.startup import NAMES
 
@@ -42,7 +40,9 @@ def files() -> Iterator[None]:
 class Watch:
     def __init__(self) -> None:
         self._seen: State | None = None
-        self._tried: State = dict.fromkeys(NAMES, "")
+        # Files that the start found may have changed, or gone, before the first look.
+        had_files = any((settings.HOME / name).exists() for name in NAMES)
+        self._tried: State | None = None if had_files else dict.fromkeys(NAMES, "")
         self._error = ""
         self._looks_since_try = 0
 
@@ -59,7 +59,7 @@ class Watch:
             return
         problem = state if isinstance(state, str) else _apply(state)
         if problem:
-            _report("config", problem)
+            recovery.report("config", problem)
             if problem != self._error:
                 logger.warning("The last good settings stay. %s", problem)
         self._tried, self._error, self._looks_since_try = state, problem, 0
@@ -68,7 +68,7 @@ class Watch:
 def _apply(texts: dict[str, str]) -> str:
     """Returns what is wrong."""
     try:
-        applying.apply(read := Files(settings.HOME, settings.ENVIRONMENT, texts))
+        recovery.apply_and_keep(read := Files(settings.HOME, settings.ENVIRONMENT, texts))
     except BadSetting as error:
         return str(error)
     logger.info("The settings files are applied")
@@ -82,13 +82,8 @@ def _apply(texts: dict[str, str]) -> str:
         and settings.ENVIRONMENT.first_set(variable) != variable
     ]
     if waiting:
-        _report("config_restart", ", ".join(waiting))
+        recovery.report("config_restart", ", ".join(waiting))
     return ""
-
-
-@transaction.atomic
-def _report(code: str, text: str) -> None:
-    ConfigTrouble.objects.update_or_create(code=code, defaults={"text": text})
 
 
 class NewServers:

@@ -13,7 +13,7 @@ from agent import actions as agent
 from agent.mcp import actions as mcp
 from agent.models import McpServer, Profile, Provider
 from gateway import actions as gateway
-from gateway.models import CustomCommand, ResetPolicy
+from gateway.models import Chat, CustomCommand, ResetPolicy
 from hermes_core.errors import Refused
 from hermes_core.forms import explain
 from hermes_site.config.documents import Place
@@ -33,6 +33,11 @@ def _switch_off(row: McpServer | Route, *, by: Actor) -> None:
     audit.record(f"{noun}.changed", row, by=by, enabled=False)
 
 
+def _release(chat: Chat, *, by: Actor) -> None:
+    chat.provider, chat.instructions, chat.variable = None, "", ""
+    gateway.save_chat(chat, by=by)
+
+
 @dataclass(frozen=True)
 class Actions:
     save: Callable[..., object]
@@ -43,6 +48,7 @@ ACTIONS: dict[Any, Actions] = {
     Provider: Actions(agent.save_provider, agent.remove_provider),
     Profile: Actions(agent.save_profile, agent.remove_profile),
     McpServer: Actions(_save_server, _switch_off),
+    Chat: Actions(gateway.save_chat, _release),
     CustomCommand: Actions(gateway.save_command, gateway.remove_command),
     ResetPolicy: Actions(gateway.save_policy, gateway.remove_policy),
     Route: Actions(webhooks.save_route, _switch_off),

@@ -17,8 +17,7 @@ from hermes_core.environment import Environment
 from hermes_core.errors import BadSetting
 from hermes_site import home
 from hermes_site.backups import fitness, making
-from hermes_site.config import applying
-from hermes_site.config.files import Files
+from hermes_site.config import recovery
 from hermes_site.config.startup import CONFIG
 from hermes_site.retention import environment as retention
 from sessions import claims
@@ -69,7 +68,7 @@ def _back_up_before(migration: str) -> None:
 @transaction.atomic
 def apply_environment(env: Environment) -> None:
     """All or nothing, so that a bad value leaves the last good settings."""
-    applying.apply(Files.read(settings.HOME, env))
+    recovery.start(env)
     retention.apply(env)
 
 
@@ -93,7 +92,7 @@ def prepare_as_guest() -> None:
     has_settings = settings.ENVIRONMENT.text(agent.MODEL) or (settings.HOME / CONFIG).exists()
     if has_settings and (is_alone or not Provider.objects.exists()):
         with _alone():
-            applying.apply_as_guest(Files.read(settings.HOME, settings.ENVIRONMENT))
+            recovery.start_as_guest(settings.ENVIRONMENT)
 
 
 def has_workers() -> bool:

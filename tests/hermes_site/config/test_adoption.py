@@ -4,7 +4,7 @@ from accounts.actor import Actor
 from accounts.models import ApiKey, AuditEntry
 from agent import setup
 from agent.models import McpServer, Profile, Provider, Toolbox
-from gateway.models import CustomCommand, HomeChannel, Platform, ResetPolicy
+from gateway.models import Chat, CustomCommand, HomeChannel, Platform, ResetPolicy
 from hermes_site.config.adoption import adopt
 from pairing.models import AllowlistEntry
 from tests.hermes_site.config.samples import CONFIG, OLDER, VARIABLES
@@ -104,3 +104,26 @@ def test_a_profiles_things_are_named_after_it_and_touch_no_other(bring):
         "telegram-work",
     ) * 2
     assert (McpServer.objects.get().is_enabled, setup.toolbox().command_seconds) == (False, 180)
+
+
+def test_instructions_limits_and_a_chats_model_arrive_once(bring):
+    config = """
+        model: {default: big, provider: openrouter}
+        agent: {system_prompt: Be brief.}
+        memory: {memory_char_limit: 4000, user_profile_enabled: false}
+        compression: {threshold: 0.5}
+        telegram: {token: "1:a", channel_overrides: {-100: {model: small, system_prompt: Rhyme.}}}
+    """
+    assert bring(config, "").leftovers[:-1] == []
+    assert bring(config, "").brought == []
+    tools, chat = setup.toolbox(), Chat.objects.get()
+    assert (tools.instructions, tools.summary_percent, tools.locks) == ("Be brief.", 50, {})
+    assert (tools.notes_characters, tools.person_characters) == (4000, 0)
+    assert (chat.provider.model, chat.instructions, chat.variable) == ("small", "Rhyme.", "")
+
+
+def test_a_profiles_instructions_reach_no_other(bring):
+    work = Profile.objects.create(slug="work", persona="You are Ada.")
+    bring("", "", profile=work, HERMES_EPHEMERAL_SYSTEM_PROMPT="Be brief.")
+    assert Profile.objects.get().persona == "You are Ada.\n\nBe brief."
+    assert setup.toolbox().instructions == ""

@@ -157,6 +157,16 @@ def test_a_bare_off_ends_approvals(apply):
         ("telegram: yes", "line 1, telegram: Expected keys beneath"),
         ("slack:\n  enabled: true", "line 2, slack.enabled: needs SLACK_BOT_TOKEN"),
         ("model:\n  provider: openruter", "line 2, model.provider: There is no such provider"),
+        ("compression:\n  threshold: 50", "line 2, compression.threshold: Expected less than"),
+        ("memory:\n  user_char_limit: 200000", "line 2, memory.user_char_limit: Ensure this"),
+        (
+            "telegram:\n  channel_overrides:\n    5: {provider: x}",
+            "line 3, telegram.channel_overrides.5.provider: There is no such provider",
+        ),
+        (
+            "platforms: {api_server: {extra: {cors_origins: x}}}",
+            "line 1, platforms.api_server.extra.cors_origins: Expected origins",
+        ),
         ("timezone: Mars/Base", "line 1, timezone: Expected a time zone"),
         ("mcp_servers:\n  a:\n    url: ftp://x", "line 3, mcp_servers.a.url: Give an address"),
         (
@@ -188,7 +198,7 @@ def test_an_error_names_file_line_and_key_and_changes_nothing(apply, text, said)
 def test_what_is_ignored_is_reported(apply):
     remarks = apply(
         "_config_version: 33\nvoice: {on: 1}\n"
-        "telegram:\n  alow_from: [1]\n  allow_admin_from: [1]\n"
+        "telegram:\n  alow_from: [1]\n  channel_overrides: {5: {colour: red}}\n"
         "platform_toolsets: {telegram: [web, spotify]}\ntimezone: UTC\ntimezone: UTC\n"
         "model: {provider: custom, default: m}",
         '{"platforms": {\n"pager": {}}}',
@@ -197,7 +207,7 @@ def test_what_is_ignored_is_reported(apply):
     assert [remark.split(": ")[0] for remark in remarks] == [
         "config.yaml, line 2, voice",
         "config.yaml, line 4, telegram.alow_from",
-        "config.yaml, line 5, telegram.allow_admin_from",
+        "config.yaml, line 5, telegram.channel_overrides.5.colour",
         "config.yaml, line 6, platform_toolsets.telegram",
         "config.yaml, line 8, timezone",
         "config.yaml, line 9, model",
@@ -218,13 +228,3 @@ def test_a_command_with_other_variables_leaves_the_sites_in_force(apply, home):
     applying.apply_as_guest(Files(home, Environment({}), texts))
     assert (setup.toolbox().sandbox, setup.toolbox().command_seconds) == ("docker", 7)
     assert Provider.objects.get().model == "site"
-
-
-def test_problems_are_found_without_a_change(db, home):
-    (home / "config.yaml").write_text("terminal: {timeout: 7, colour: red}")
-    assert [(each.is_error, "colour" in each.text) for each in applying.problems()] == [
-        (False, True)
-    ]
-    assert setup.toolbox().command_seconds == 180
-    (home / "config.yaml").write_text("terminal: {timeout: 7000}")
-    assert [each.is_error for each in applying.problems()] == [True]

@@ -44,10 +44,16 @@ def test_a_site_starts_from_its_file_and_follows_it(migrated_site, model):
 
     server = json.dumps({"command": sys.executable, "args": [str(SERVER)]})
     file.write_text(sound := f"timezone: Asia/Tokyo\nmcp_servers:\n  stock: {server}\n")
-    site.up()
+    running = site.up()
     eventually(lambda: "remember" in site.sql("SELECT tools FROM agent_mcpserver")[0][0], 60)
     file.write_text(sound + "terminal: {timeout: 9999}")
     eventually(lambda: "config" in site.problems())
     file.write_text(sound + "terminal: {timeout: 7}")
     eventually(lambda: site.sql("SELECT command_seconds FROM agent_toolbox") == [(7,)])
     assert not {"config", "config_restart"} & site.problems()
+
+    running.stop()
+    file.write_text(sound + "terminal: {timeout: 8")
+    assert "last good settings. config.yaml, line 4" in site.up().output
+    assert "config" in site.problems()
+    assert site.sql("SELECT command_seconds FROM agent_toolbox") == [(7,)]
