@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +10,8 @@ import typer
 from hermes_core.errors import Refused
 from hermes_core.text import visible
 from hermes_site.cli import show
+
+LONGEST_FILE = 2**20
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
@@ -23,6 +26,19 @@ def secret(label: str) -> str:
     if sys.stdin.isatty():
         return str(typer.prompt(visible(label), "", hide_input=True, show_default=False, err=True))
     return sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")
+
+
+def text_of(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            content = file.read(LONGEST_FILE + 1)
+    except OSError as error:
+        raise Refused(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise Refused(f"{path} is not UTF-8 text.") from None
+    if len(content) > LONGEST_FILE:
+        raise Refused(f"{path} is larger than 1 MB.")
+    return content
 
 
 def new_password() -> str:

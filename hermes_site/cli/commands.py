@@ -24,9 +24,11 @@ from hermes_site.cli import (
     skills,
     tools,
     users,
-    web,
     webhooks,
 )
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 
 app = typer.Typer(
     cls=routing.Root,
@@ -58,15 +60,21 @@ def hermes(
 
 
 @app.command()
-def up(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = site.HOST,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = site.PORT,
-) -> None:
+def up(host: Host = site.HOST, port: Port = site.PORT) -> None:
     """Migrate, then run the web server, the gateway, a worker and beat."""
     with site.opened(migrated=False):
         from hermes_site.running import serve
 
         serve.everything(host, port, typer.echo)
+
+
+@app.command()
+def web(host: Host = site.HOST, port: Port = site.PORT) -> None:
+    """Run only the web server, beside other processes. It needs REDIS_URL."""
+    with site.opened():
+        from hermes_site.running import serve
+
+        serve.web_alone(host, port, typer.echo)
 
 
 @app.command()
@@ -81,6 +89,6 @@ def migrate() -> None:
 
 for group in (
     *(chat, overview, config, models, users, pairing, profiles, tools, skills, mcp, sessions),
-    *(cron, webhooks, programs, gateway, web, logs, importing, keeping),
+    *(cron, webhooks, programs, gateway, logs, importing, keeping),
 ):
     group.register(app)

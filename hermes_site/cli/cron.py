@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hermes_core.errors import Refused
-from hermes_site.cli import show, site
+from hermes_site.cli import ask, show, site
 
 if TYPE_CHECKING:
     from cronjobs.models import Job
@@ -44,13 +44,8 @@ def _show(job: "Job") -> None:
 def _script(path: Path) -> str:
     from django.conf import settings
 
-    found = path if path.exists() else settings.HOME / "scripts" / path
-    try:
-        text = found.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise Refused(f"{path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise Refused(f"{path} is not UTF-8 text.") from None
+    in_home = settings.HOME / "scripts" / path
+    text = ask.text_of(in_home if in_home.exists() and not path.exists() else path)
     is_bare_python = path.suffix.lower() == ".py" and not text.lstrip().startswith("#!")
     return f"#!/usr/bin/env python3\n{text}" if is_bare_python else text
 
@@ -154,14 +149,14 @@ def run(job: Named) -> None:
     with _job(job) as (actions, found, by):
         if (started := actions.run_now(found, by=by)).state == "failed":
             raise Refused(started.error)
-        typer.echo(f"Started run {started}.")
+        show.say(f"Started run {started}.")
 
 
 def remove(job: Named) -> None:
     """Remove a job and its history."""
     with _job(job) as (actions, found, by):
         actions.remove_job(found, by=by)
-        typer.echo("Removed.")
+        show.say("Removed.")
 
 
 def status(as_json: show.AsJson = False) -> None:

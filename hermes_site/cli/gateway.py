@@ -98,6 +98,8 @@ def _start(service: "Service", *, anew: bool) -> None:
     with show.working(f"Starting {service.name}"):
         services.start(service, anew=anew)
     show.say(f"Hermes is running at {service.address}")
+    if fault := services.settings_fault():
+        show.warn(f"Warning: it runs on the last good settings. {fault}")
 
 
 def stop(is_system: System = False) -> None:

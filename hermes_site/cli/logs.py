@@ -41,7 +41,9 @@ def logs(
         ),
     ] = Name.agent,
     follows: Annotated[bool, typer.Option("--follow", "-f", help="Go on, until Ctrl-C.")] = False,
-    lines: Annotated[int, typer.Option("--lines", "-n", min=0, help="The last so many.")] = 50,
+    lines: Annotated[
+        int, typer.Option("--lines", "-n", min=0, max=10**6, help="The last so many.")
+    ] = 50,
     level: Annotated[
         Level | None,
         typer.Option(case_sensitive=False, metavar="LEVEL", help="info, warning or error, and up."),

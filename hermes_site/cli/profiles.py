@@ -16,7 +16,6 @@ Chosen = Annotated[
     str, typer.Option(*routing.PROFILE_FLAGS, help="If unset, the one in use.", show_default=False)
 ]
 FILE_FIELDS = {"name": str, "persona": str, "model": str, "toolsets": list, "skills": list}
-LARGEST_FILE = 2**20
 
 
 def register(app: typer.Typer) -> None:
@@ -85,7 +84,9 @@ def create(
     """Add a profile."""
     with site.opened():
         fields = _described(find(clone_from)) if clone_from else {}
-        _add(fields | {"name": name} | ({"persona": _read(persona).strip()} if persona else {}))
+        _add(
+            fields | {"name": name} | ({"persona": ask.text_of(persona).strip()} if persona else {})
+        )
 
 
 def delete(name: Name, is_sure: ask.Yes = False) -> None:
@@ -131,7 +132,7 @@ def import_(
     if file.name.lower().endswith((".tar.gz", ".tgz")):
         raise Refused("That is Hermes Agent's archive. Unpack it, and run `hermes import` on it.")
     try:
-        fields = json.loads(_read(file))
+        fields = json.loads(ask.text_of(file))
     except (ValueError, RecursionError) as error:
         raise Refused(f"{file} is not JSON: {error}.") from None
     if not isinstance(fields, dict):
@@ -145,17 +146,6 @@ def import_(
             raise Refused(f"{file}: {key} must be {wanted}.")
     with site.opened():
         _add(fields | {"name": name or fields.get("name", "")})
-
-
-def _read(path: Path) -> str:
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise Refused(f"{path} is larger than 1 MB.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise Refused(f"{path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise Refused(f"{path} is not UTF-8 text.") from None
 
 
 def _add(fields: dict[str, Any]) -> None:

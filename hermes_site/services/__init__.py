@@ -17,11 +17,12 @@ from pathlib import Path
 
 import httpx
 
-from hermes_core.environment import read_dotenv
-from hermes_core.errors import Refused
+from hermes_core.environment import Environment, read_dotenv
+from hermes_core.errors import BadSetting, Refused
 from hermes_site import home
 from hermes_site.cli.findings import Finding, Verdict
 from hermes_site.cli.site import HOST, PORT
+from hermes_site.config.files import Files
 from hermes_site.services.contract import MODULE, Launch, Service
 from hermes_site.services.launchd import Launchd
 from hermes_site.services.systemd import Systemd
@@ -193,3 +194,12 @@ def answers(service: Service) -> bool:
     except httpx.TransportError:
         return False
     return True
+
+
+def settings_fault() -> str:
+    """As far as the files alone show one."""
+    try:
+        Files.read(this_home(), Environment.load({}, this_home() / ".env"))
+    except BadSetting as error:
+        return str(error)
+    return ""

@@ -6,7 +6,7 @@ from accounts import actions as accounts
 from accounts.actor import Actor
 from accounts.models import User
 from agent import setup
-from agent.models import Profile, Provider
+from agent.models import Profile
 from agent.sandbox import kinds
 from gateway.models import Platform
 from hermes_site.cli import ask, profiles, show
@@ -37,7 +37,7 @@ def run(by: Actor) -> bool:
         is_first = False
     if reason := kinds.why_off(setup.current()):
         show.say(f"\nThe agent can run no commands yet. {reason}")
-    has_model = Provider.objects.filter(purpose=Provider.Purpose.CHAT).exists()
+    has_model = providers.first_for(profiles.find(Profile.DEFAULT)) is not None
     return has_model and User.objects.admins().exists()
 
 

@@ -21,7 +21,7 @@ def _for_chat() -> QuerySet[Provider]:
 
 
 def first_for(profile: Profile) -> Provider | None:
-    return profile.provider or _for_chat().first()
+    return profile.provider or _for_chat().filter(is_reserved=False).first()
 
 
 def find(name: str) -> Provider:
