@@ -831,6 +831,15 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "notes",
+                    models.TextField(
+                        blank=True,
+                        help_text="Read on the platforms and in the chats that have this profile.",
+                        validators=[django.core.validators.MaxLengthValidator(10000)],
+                        verbose_name="notes",
+                    ),
+                ),
+                (
                     "toolsets",
                     models.JSONField(
                         blank=True,
