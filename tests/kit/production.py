@@ -154,6 +154,10 @@ class S3(programs.Server):
             return False
         return True
 
-    def kinds_held(self):
+    def contents(self):
         found = self.client.list_objects_v2(Bucket=self.BUCKET).get("Contents", [])
-        return {each["Key"].partition("/")[0] for each in found}
+        keys = [each["Key"] for each in found]
+        return {k: self.client.get_object(Bucket=self.BUCKET, Key=k)["Body"].read() for k in keys}
+
+    def kinds_held(self):
+        return {key.partition("/")[0] for key in self.contents()}
