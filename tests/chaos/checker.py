@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 MARK = re.compile(r"p\d+n\d+")
+JOB = re.compile(r"jobp\d+n\d+")
 REPEAT = "(Possibly a repeat.)"
 FAILURE = re.compile("I could not get an answer from the model|I was cut off three times")
 
@@ -25,7 +26,16 @@ class Story:
 
 
 def faults_in(story):
-    return [*_replies(story), *_unanswered(story), *_jobs(story), *_commands(story)]
+    return [*_owed(story), *_replies(story), *_done_twice(story), *_never_done(story)]
+
+
+def is_owed_something(story):
+    return any(_owed(story))
+
+
+def is_failure(text):
+    """A notice in the place of an answer. One about a job excuses no message."""
+    return bool(FAILURE.search(text)) and not JOB.search(text)
 
 
 def answered_by(text):
@@ -55,7 +65,7 @@ def _unanswered(story):
     for text in story.shown:
         places = [story.said.index(mark) + 1 for mark in answered_by(text) if mark in story.said]
         next_place = max([next_place, *places])
-        if FAILURE.search(text):
+        if is_failure(text):
             for mark in story.said[next_place:]:
                 if mark in answered:
                     break
@@ -65,16 +75,22 @@ def _unanswered(story):
             yield f"{mark} was lost"
 
 
-def _jobs(story):
-    for name in story.jobs:
-        told = [text for text in story.shown if re.search(rf"{name}\b", text)]
-        if not told:
-            yield f"nothing was heard of {name}"
-        if sum("REPORT" in text and REPEAT not in text for text in told) > 1:
-            yield f"{name} reported twice, unmarked"
+def _owed(story):
+    yield from _unanswered(story)
+    news = (text for text in story.shown if "REPORT" in text or FAILURE.search(text))
+    for name in sorted(story.jobs - set(JOB.findall(" ".join(news)))):
+        yield f"nothing was heard of {name}"
 
 
-def _commands(story):
-    counts = Counter(story.ran)
-    yield from (f"{name} ran {count} times" for name, count in counts.items() if count > 1)
-    yield from (f"{name} never ran" for name in story.reported - counts.keys())
+def _done_twice(story):
+    reports = (text for text in story.shown if REPEAT not in text)
+    for name, count in Counter(re.findall(r"REPORT (\w+)", " ".join(reports))).items():
+        if count > 1:
+            yield f"{name} reported {count} times, unmarked"
+    for name, count in Counter(story.ran).items():
+        if count > 1:
+            yield f"{name} ran {count} times"
+
+
+def _never_done(story):
+    return (f"{name} never ran" for name in sorted(story.reported - set(story.ran)))

@@ -1,86 +1,109 @@
 """What goes wrong. Each fault is a context, and is mended when it closes."""
 
-import signal
 import threading
+from collections.abc import Callable
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from django.conf import settings
+
+LEASE_SECONDS = 3
+BRIEFLY = (0.5, 4)
+PAST_THE_LEASE = (LEASE_SECONDS + 2, LEASE_SECONDS + 6)
+PAST_THE_TIMEOUT = (settings.PLATFORM_TIMEOUT + 2, settings.PLATFORM_TIMEOUT + 5)
 
 
-class Crew:
-    """The site's processes. `start(name)` gives a new one."""
+@dataclass
+class Kind:
+    name: str
+    targets: dict  # By name. Each suffers one fault at a time.
+    inflict: Callable  # Given one of the targets.
+    lasts: tuple = BRIEFLY
 
-    def __init__(self, start, names):
-        self._start, self.names = start, names
-        self._running = [start(name) for name in names]
 
-    @contextmanager
-    def killed(self, place):
-        self._check(place).kill()
-        yield
-        self._running[place] = self._start(self.names[place])
+def of_processes(crew):
+    for service in dict.fromkeys(crew.services.values()):
+        members = {member: member for member, its in crew.services.items() if its == service}
+        yield Kind(f"kill {service}", members, crew.killed)
+        yield Kind(f"freeze {service}", members, crew.frozen, PAST_THE_LEASE)
 
-    @contextmanager
-    def frozen(self, place):
-        child = self._check(place).child
-        child.send_signal(signal.SIGSTOP)
-        yield
-        child.send_signal(signal.SIGCONT)
 
-    def check(self):
-        for place in range(len(self.names)):
-            self._check(place)
+def of_servers(postgres, redis):
+    yield Kind("restart PostgreSQL", {"PostgreSQL": postgres}, _stopped)
+    yield Kind("restart Redis", {"Redis": redis}, _stopped)
+    yield Kind("flush Redis", {"Redis": redis}, _flushed)
 
-    def _check(self, place):
-        process = self._running[place]
-        assert process.child.poll() is None, f"{self.names[place]} has died:\n{process.output}"
-        return process
+
+def of_platforms(crowd):
+    fakes = {fake.kind: fake for fake in crowd.platforms}
+    yield from _of_any_service("platform", fakes, failure=502)
+    yield Kind("platform hangs for long", fakes, _hanging, PAST_THE_TIMEOUT)
+    yield Kind("platform loses an answer", fakes, _losing_an_answer)
+    yield Kind("platform repeats", fakes, partial(_repeating, crowd.events))
+
+
+def of_the_model(mind):
+    return _of_any_service("model", {"the model": mind}, failure=500)
+
+
+def _of_any_service(what, fakes, failure):
+    yield Kind(f"{what} is away", fakes, _unreachable)
+    yield Kind(f"{what} fails", fakes, partial(_answering, failure, {}))
+    yield Kind(f"{what} throttles", fakes, partial(_answering, 429, {"Retry-After": 1}))
+    yield Kind(f"{what} hangs", fakes, _hanging, (2, 8))
 
 
 @contextmanager
-def stopped(server):
+def _stopped(server):
     server.stop()
     yield
     server.start()
 
 
 @contextmanager
-def flushed(redis):
+def _flushed(redis):
     redis.client().flushall()
     yield
 
 
 @contextmanager
-def unreachable(fake):
+def _unreachable(fake):
     fake.refuse_connections()
     yield
     fake.listen()
 
 
 @contextmanager
-def hanging(fake):
-    """Requests are served late, whether or not their client is still there."""
-    over, serve = threading.Event(), fake.serve
-    fake.serve = lambda exchange: (over.wait(), serve(exchange))
-    yield
-    del fake.serve
-    over.set()
-
-
-@contextmanager
-def answering(fake, status):
-    headers = {"Retry-After": 1} if status == 429 else {}
+def _answering(status, headers, fake):
     fake.serve = lambda exchange: exchange.answer({}, status, headers)
     yield
     del fake.serve
 
 
 @contextmanager
-def losing_an_answer(fake):
+def _hanging(fake):
+    """Requests take effect, but their clients hear nothing until it is over."""
+    over, serve = threading.Event(), fake.serve
+
+    def serve_in_silence(exchange):
+        exchange.end_headers = lambda: (over.wait(), type(exchange).end_headers(exchange))
+        serve(exchange)
+
+    fake.serve = serve_in_silence
+    yield
+    del fake.serve
+    over.set()
+
+
+@contextmanager
+def _losing_an_answer(fake):
     fake.will_lose_answer()
     yield
 
 
 @contextmanager
-def repeating(fake, events):
-    for event in events[-10:]:
+def _repeating(events, fake):
+    for event in events[fake][-10:]:
         fake.redeliver(event)
     yield

@@ -1,33 +1,63 @@
-"""Run with `uv run pytest -n0 -s tests/chaos/long.py`. TEST_SEED picks another storm."""
+"""Storms too long for CI: see "Tests" in docs/architecture.md."""
 
 import os
+import re
 import shutil
 
 import pytest
 
 from tests.kit.production import ROOT
 
-pytestmark = pytest.mark.timeout(0)
+pytestmark = [pytest.mark.timeout(0), pytest.mark.usefixtures("report")]
 FAULTS = int(os.environ.get("TEST_FAULTS", 200))
-SABOTAGE = {
-    "fencing": ("sessions/claims.py", "pk=self.turn.pk, claim=self.token", "pk=self.turn.pk"),
-    "dedupe": ("gateway/inbox.py", "event.key", "__import__('uuid').uuid4().hex"),
-}
+MESSAGES = int(os.environ.get("TEST_MESSAGES", FAULTS * 50))
+TWICE = re.compile(r"was answered \d+ times, unmarked|ran \d+ times")
+
+
+@pytest.fixture
+def report(tmp_path, capsys):
+    yield
+    with capsys.disabled():
+        print(f"\nIts records are in {tmp_path}")  # noqa: T201
+        print(*(each.read_text() for each in tmp_path.glob("report.txt")))  # noqa: T201
+
+
+@pytest.fixture
+def broken(tmp_path):
+    """Gives a folder with a copy of one app, in which `sound` has been replaced."""
+
+    def broken(path, sound, unsound):
+        app, source = path.partition("/")[0], tmp_path / "broken"
+        shutil.copytree(ROOT / app, source / app, ignore=shutil.ignore_patterns("__pycache__"))
+        code = (source / path).read_text()
+        assert sound in code
+        (source / path).write_text(code.replace(sound, unsound))
+        return source
+
+    return broken
 
 
 @pytest.mark.parametrize("mode", ["embedded", "production"])
 def test_nothing_is_lost_or_done_twice(storm, mode):
-    assert storm(mode, messages=FAULTS * 50, fault_count=FAULTS) == []
+    found, summary = storm(mode, messages=MESSAGES, faults=FAULTS, seconds=FAULTS * 5)
+    assert found == []
+    assert summary["faults"] == FAULTS
+    assert all(
+        summary[f"{each} run"] for each in ("commands", "approved commands", "jobs' commands")
+    )
 
 
-@pytest.mark.parametrize("guard", SABOTAGE)
-def test_the_checker_notices_a_broken_guard(storm, tmp_path, guard):
-    path, sound, broken = SABOTAGE[guard]
-    app, source = path.partition("/")[0], tmp_path / "broken"
-    shutil.copytree(ROOT / app, source / app, ignore=shutil.ignore_patterns("__pycache__"))
-    code = (source / path).read_text()
-    assert sound in code
-    (source / path).write_text(code.replace(sound, broken))
-    only = {"fencing": "freeze", "dedupe": "platform repeats"}[guard]
-    found = storm("production", source=source, messages=1000, fault_count=14, only=only)
-    assert any("times, unmarked" in fault for fault in found)
+def test_the_checker_notices_broken_fencing(storm, broken):
+    source = broken("sessions/claims.py", "pk=self.turn.pk, claim=self.token", "pk=self.turn.pk")
+    found, _summary = storm(
+        "production", source=source, only="freeze worker", messages=400, faults=10, seconds=50
+    )
+    assert any(map(TWICE.search, found))
+
+
+def test_the_checker_notices_broken_dedupe(storm, broken):
+    source = broken("gateway/inbox.py", "event.key", "__import__('uuid').uuid4().hex")
+    found, _summary = storm(
+        "embedded", source=source, only="platform repeats", messages=60, faults=4, seconds=15
+    )
+    assert any(map(TWICE.search, found))

@@ -19,15 +19,22 @@ class Mind(Loopback):
         super().__init__()
         self.base_url = f"{self.url}/v1"
         self.stories = defaultdict(Story)
-        self.awaiting_approval, self.audited = set(), set()
+        self.risks = set()  # Commands that need approval: whose, and its name.
         self._random = random.Random(seed)
 
     def serve(self, exchange):
         check_strictly(request := exchange.json())
-        self.closing.wait(self._random.expovariate(5))  # So that faults find turns under way.
         chunk = self._next_step(request["messages"]) if request.get("tools") else delta(content="-")
-        ending = "stop" if "content" in chunk["choices"][0]["delta"] else "tool_calls"
-        stream(exchange, [chunk, delta(ending), USAGE])
+        stream(exchange, self._slowly(chunk))
+
+    def _slowly(self, chunk):
+        """So that faults find turns under way, and some with a draft in their chat."""
+        is_text = "content" in chunk["choices"][0]["delta"]
+        if is_text and self._random.random() < 0.05:
+            yield delta(content="Let me think. ")
+            self.closing.wait(2)
+        self.closing.wait(self._random.expovariate(5))
+        yield from (chunk, delta("stop" if is_text else "tool_calls"), USAGE)
 
     def _next_step(self, messages):
         start = max(place for place, each in enumerate(messages) if each["role"] == "user")
@@ -46,24 +53,21 @@ class Mind(Loopback):
         if verb == "audit":
             return "terminal", {"command": "touch log; cat log"}
         if verb == "plan":
-            soon = (datetime.now(UTC) + timedelta(seconds=8)).isoformat(timespec="seconds")
+            soon = (datetime.now(UTC) + timedelta(seconds=15)).isoformat(timespec="seconds")
             job = {"name": _name("job", person, serial), "prompt": f"work p{person}{serial}"}
             return "cronjob", {"action": "create", "schedule": soon, **job}
         command = f"echo {_name(verb, person, serial)} >> log"
         if verb == "risk":
-            self.awaiting_approval.add(int(person))
+            self.risks.add((int(person), _name(verb, person, serial)))
             command = f"rm -rf old; {command}"
         return "terminal", {"command": command}
 
     def _note(self, verb, person, serial, result):
         story, told = self.stories[int(person)], json.loads(result)
-        if verb == "risk":
-            self.awaiting_approval.discard(int(person))
         if verb == "plan" and not told.get("error"):
             story.jobs.add(_name("job", person, serial))
         elif told.get("exit_code") == 0 and verb == "audit":
             story.ran = told["output"].split()
-            self.audited.add(int(person))
         elif told.get("exit_code") == 0:
             story.reported.add(_name(verb, person, serial))
 

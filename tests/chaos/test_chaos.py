@@ -23,8 +23,10 @@ SOUND = Story(
         ({"shown": [*SOUND.shown, "ANSWER p1n1"]}, ["p1n1 was answered after p1n3"]),
         ({"shown": [*SOUND.shown, "ANSWER p1n3"]}, ["p1n3 was answered 2 times, unmarked"]),
         ({"shown": [*SOUND.shown, "ANSWER p2n0"]}, ["p2n0 is in the wrong chat"]),
-        ({"shown": [*SOUND.shown, "REPORT jobp1n3"]}, ["jobp1n3 reported twice, unmarked"]),
+        ({"shown": [*SOUND.shown, "REPORT jobp1n3"]}, ["jobp1n3 reported 2 times, unmarked"]),
         ({"shown": SOUND.shown[:-1]}, ["nothing was heard of jobp1n3"]),
+        ({"shown": [*SOUND.shown[:-1], "Making jobp1n3"]}, ["nothing was heard of jobp1n3"]),
+        ({"shown": [*SOUND.shown[:2], f"jobp1n3: {FAILED}", SOUND.shown[3]]}, ["p1n1 was lost"]),
         ({"ran": SOUND.ran * 2}, ["runp1n2 ran 2 times"]),
         ({"ran": []}, ["runp1n2 never ran"]),
     ],
@@ -36,4 +38,6 @@ def test_the_checker_names_each_broken_promise(change, found):
 @pytest.mark.slow
 @pytest.mark.needs("bwrap")
 def test_a_short_storm(storm):
-    assert storm("embedded", messages=220, fault_count=11) == []
+    found, summary = storm("embedded", messages=200, faults=12, seconds=40)
+    assert found == []
+    assert summary["faults"] == 12
