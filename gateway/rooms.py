@@ -1,6 +1,5 @@
 """Manners in rooms: what is meant for us, who may speak there, and when bots must stop."""
 
-import re
 
 from django.conf import settings
 from django.db.models import Q
@@ -12,6 +11,7 @@ from gateway import outbox
 from gateway.commands import registry
 from gateway.contract import Act, Incoming, Reaction
 from gateway.models import Chat, Conversation, Delivery, InboxItem, Platform
+from hermes_core.patterns import is_found
 from pairing.models import EVERYONE, Identity
 from sessions.models import Turn
 
@@ -83,7 +83,7 @@ def _is_addressed(platform: Platform, room: Chat, incoming: Incoming) -> bool:
     if (incoming.quote and incoming.quote.is_ours) or registry.names_a_command(incoming.text):
         return True
     patterns = filter(None, map(str.strip, platform.mention_patterns.splitlines()))
-    if any(re.search(each, incoming.text[:MATCHED_CHARACTERS], re.IGNORECASE) for each in patterns):
+    if any(is_found(each, incoming.text[:MATCHED_CHARACTERS], any_case=True) for each in patterns):
         return True
     # Only one part of an album has the caption.
     if incoming.album and InboxItem.objects.filter(chat=room, album=incoming.album).exists():

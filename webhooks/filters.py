@@ -12,6 +12,7 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from hermes_core.errors import Refused
+from hermes_core.patterns import is_found
 from hermes_core.text import storable
 from webhooks.payloads import ABSENT, as_text, find
 
@@ -26,7 +27,7 @@ TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "in_file": lambda value, name: value is not ABSENT and as_text(value) in _listed_in(name),
     "contains": lambda value, wanted: _contains(value, wanted),
     "regex": lambda value, pattern: (
-        value is not ABSENT and bool(re.search(pattern, as_text(value)[:SEARCHED_CHARACTERS]))
+        value is not ABSENT and is_found(pattern, as_text(value)[:SEARCHED_CHARACTERS])
     ),
 }
 TAKES: dict[str, tuple[type, str]] = {
@@ -52,7 +53,7 @@ def _listed_in(name: str) -> set[str]:
         text = (settings.HOME / "filters" / name).read_text(encoding="utf-8-sig").strip()
         if text.startswith("["):
             return set(map(as_text, json.loads(text)))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         why = getattr(error, "strerror", None) or error
         raise Refused(
             _("filters/%(name)s cannot be read: %(why)s.") % {"name": name, "why": why}
@@ -108,7 +109,7 @@ def _check_test(test: Any, wanted: Any) -> None:
         raise Refused(_("%(test)s takes %(kind)s.") % {"test": test, "kind": described})
     try:
         TESTS[test]("", wanted)
-    except (re.error, OverflowError, RecursionError, ValueError) as error:
+    except (OverflowError, RecursionError, ValueError) as error:
         raise Refused(f"{wanted}: {error}.") from None
 
 
