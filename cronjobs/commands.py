@@ -27,7 +27,7 @@ LISTED = 50
     usage="[add <schedule> <prompt> | show, pause, resume, run, resend or remove <job>]",
 )
 def cron(call: Call) -> str:
-    verb, rest = [*call.argument.split(maxsplit=1), "", ""][:2]
+    verb, rest = call.first_word_and_rest()
     audience = call.seat.view().audience
     own = talk.within(call.person, audience)
     match verb.lower():

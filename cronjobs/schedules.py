@@ -32,6 +32,7 @@ MINUTES_IN = {
 }
 SPAN = re.compile(r"(?:(every|in) )?([0-9]*) ?([a-z]+)")
 DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+DATE_AND_MORE = re.compile(f"{DATE.pattern}[t ]")
 
 
 class Schedule(ABC):
@@ -145,11 +146,11 @@ def _bad(cause: str) -> Refused:
 
 
 def _once(text: str, zone: ZoneInfo, now: datetime) -> Once:
-    if DATE.fullmatch(text):
+    if not DATE_AND_MORE.match(text):  # Python would read the offset in 2031-03-03+02:00 as a time.
         raise _bad(_("That date needs a time of day."))
     try:
-        at = datetime.fromisoformat(text.upper()).replace(microsecond=0)
-        at = at.replace(tzinfo=at.tzinfo or zone).astimezone(UTC)
+        at = datetime.fromisoformat(text.upper())
+        at = at.replace(tzinfo=at.tzinfo or zone).astimezone(UTC).replace(microsecond=0)
     except (ValueError, OverflowError):
         raise _bad(_("%r is not an ISO time.") % text) from None
     if abs(at - now) > FURTHEST:

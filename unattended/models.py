@@ -89,6 +89,10 @@ class Assignment(models.Model):
 
     def clean(self) -> None:
         self.name = " ".join(storable(self.name).split())
+        for each in self._meta.fields:
+            # Django validates no empty value, so null, "" and {} would pass for lists.
+            if isinstance(each, models.JSONField) and not getattr(self, each.name):
+                setattr(self, each.name, [])
         for field in ("prompt", "script"):
             text = storable(getattr(self, field)).replace("\r\n", "\n").lstrip("\ufeff").strip()
             if len(text) > self.LONGEST_TEXT:

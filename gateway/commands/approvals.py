@@ -36,7 +36,7 @@ def approve(call: Call) -> str:
 
 @command(lazy("Refuse the waiting command"), usage="[all] [reason]", is_basic=True)
 def deny(call: Call) -> str:
-    first, _space, rest = call.argument.partition(" ")
+    first, rest = call.first_word_and_rest()
     is_all = first.lower() == "all"
     _decide(call, Verdict.DENY, is_all=is_all, reason=rest if is_all else call.argument)
     return _("Denied.")

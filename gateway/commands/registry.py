@@ -67,6 +67,10 @@ class Call:
             raise Refused(_("Put %s after the command.") % what)
         return self.argument
 
+    def first_word_and_rest(self) -> tuple[str, str]:
+        first, *rest = self.argument.split(maxsplit=1) or [""]
+        return first, "".join(rest)
+
     def number(self, default: int) -> int:
         if self.argument and not re.fullmatch(r"[1-9][0-9]{,5}", self.argument):
             raise Refused(_("Put a whole number from 1 after the command, or nothing."))

@@ -3,7 +3,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from cronjobs import schedules
@@ -60,6 +60,7 @@ def test_schedules_as_people_write_them(text, expected):
         ("every 0m", "from a minute"),
         ("9" * 150 + "d", "hundred years"),
         ("2027-03-03", "time of day"),
+        ("2027-03-03+02:00", "time of day"),
         ("2027-13-03T09:00", "not an ISO time"),
         ("9999-12-31T23:59-12:00", "not an ISO time"),
         ("x" * 201, "at most 200"),
@@ -125,3 +126,25 @@ def test_an_interval_keeps_in_step_after_downtime():
     assert schedules.Interval(60).after(NOW + timedelta(minutes=200), NOW) == NOW + timedelta(
         hours=4
     )
+
+
+ODD = [*"0127-/,#LW?²٣\x00\ud83d", "31", "mon", "feb", "*/2", "9" * 30]
+fields = st.just("*") | st.lists(st.sampled_from(ODD), min_size=1, max_size=3).map("".join)
+PIECES = ["2027-03-14", "0001-01-01", "T", " ", "02", ":30", ".5", "Z", "+23:59", "every ", "h"]
+
+
+@given(
+    st.lists(fields, min_size=5, max_size=5).map(" ".join)
+    | st.lists(st.sampled_from(PIECES + ODD), max_size=5).map("".join)
+)
+@example("2027-03-14T02+01:00:00.5")
+def test_any_text_is_refused_or_is_a_schedule_that_can_be_stored_and_shown(text):
+    zone = ZoneInfo("America/New_York")
+    try:
+        schedule = schedules.parse(text, zone, NOW)
+    except Refused as refusal:
+        shown = str(refusal)
+    else:
+        shown = f"{schedule} {schedule.in_words()}"
+        assert schedules.parse(str(schedule), zone, NOW) == schedule
+    assert shown.isprintable()

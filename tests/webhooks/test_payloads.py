@@ -3,8 +3,14 @@ from pathlib import Path
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.db import transaction
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 
-from webhooks import filters, payloads
+from hermes_core import patterns
+from hermes_core.errors import Refused
+from tests.kit.factories import route
+from webhooks import filters, payloads, receiving
 
 GITHUB = json.loads((Path(__file__).parents[1] / "kit/specs/github.json").read_text())
 BODY = {"a": {"b": [1, "two"], "empty": None}, "text": "{a.b} {__raw__}", "n": 5}
@@ -86,3 +92,69 @@ def test_a_list_in_a_file(settings, tmp_path, saved):
 def test_a_filter_that_could_never_work_is_refused(condition):
     with pytest.raises(ValidationError):
         filters.validate(condition)
+
+
+def test_a_pattern_that_backtracks_without_end_fails_the_event(db, monkeypatch):
+    monkeypatch.setattr(patterns, "SECONDS", 0.01)
+    shop = route(filters={"field": "text", "regex": "^(a|aa)+$"})
+    run = receiving.take(shop, receiving.Event({"text": "a" * 99 + "!"}, {}), "key")
+    assert (run.state, "took too long" in run.error) == ("failed", True)
+
+
+PATHS = ["a", "a.0", "a.a", "payload.a", "headers.a", "event", "type", "", ".", "a.²", "a.-1"]
+words = st.sampled_from([*PATHS, "\x00", "\ud83d", "(", "{a}", "**b**", "1:2", "#x", "[SILENT]"])
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | words,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),
+    max_leaves=6,
+)
+conditions = st.recursive(
+    st.builds(
+        lambda field, test, wanted: {"field": field, test: wanted},
+        st.sampled_from(PATHS),
+        st.sampled_from(list(filters.TESTS)),
+        words | values,
+    ),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["all", "any", "not"]), inner, max_size=1)
+    ),
+    max_leaves=3,
+)
+templates = st.lists(
+    st.sampled_from([*"{}`* \n", "{__raw__}", *(f"{{{path}}}" for path in PATHS)]), max_size=5
+).map("".join)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(conditions | values, templates, values, st.booleans())
+@example({}, "", {}, True)
+@example("", "", {}, True)
+@example(None, "", {}, True)
+def test_a_route_that_could_be_saved_takes_any_event(db, condition, template, body, no_agent):
+    with transaction.atomic():
+        try:
+            shop = route(filters=condition, prompt=template, no_agent=no_agent)
+        except ValidationError:
+            pass
+        else:
+            event = receiving.Event(payloads.parse(json.dumps(body).encode(), ""), {})
+            run = receiving.take(shop, event, "key")
+            assert run.state in ("skipped", "succeeded", "running"), run.error
+        transaction.set_rollback(True)
+
+
+@given(
+    st.lists(st.sampled_from([*b'[]{}":,=&%1e \xff\x00'.hex(" ").split(), b"payload=".hex()])),
+    st.sampled_from(["application/json", "application/x-www-form-urlencoded"]),
+)
+@example(["5b"] * 100_000, "")
+@example(["31"] * 5000, "")
+def test_any_bytes_are_refused_or_fill_a_template(pieces, content_type):
+    try:
+        body = payloads.parse(bytes.fromhex("".join(pieces)), content_type)
+    except Refused as refusal:
+        shown = str(refusal)
+    else:
+        shown = payloads.fill("{__raw__}", body, "")
+    assert b"\x00" not in shown.encode()
