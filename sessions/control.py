@@ -45,7 +45,8 @@ def split_reasoning(text: str, *, is_whole: bool = True) -> tuple[str, str]:
         said.append(text[at : found.start()])
         at = found.end()
         if found["stray"]:  # The server's template had opened it.
-            said, thought = [], [*thought, *said]
+            thought += said
+            said = []
         else:
             thought.append(found["thought"])
     return "".join([*said, text[at:]]).lstrip(), "\n".join(thought).strip()
