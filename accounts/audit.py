@@ -4,6 +4,7 @@ from django.db import models
 
 from accounts.actor import Actor
 from accounts.models import AuditEntry, User
+from hermes_core.prepared import insert
 
 
 def record(action: str, subject: models.Model | None, *, by: Actor, **details: Any) -> None:
@@ -17,7 +18,7 @@ def record(action: str, subject: models.Model | None, *, by: Actor, **details: A
         entry.subject_name = str(subject)[:200]
         if person_id := getattr(subject, "person_id", None):
             entry.details = {"person": person_id} | details  # For `forget_things_of`.
-    entry.save()
+    insert(entry)
 
 
 def record_attempt(action: str, person: User | None, via: str, **details: Any) -> None:

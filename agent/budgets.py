@@ -21,6 +21,7 @@ from agent.providers.contract import USUAL_OUTPUT_TOKENS, Usage
 from agent.signals import budget_reached
 from hermes_core.backoff import backoff
 from hermes_core.errors import Refused
+from hermes_core.prepared import insert
 from sessions import actions as sessions
 
 if TYPE_CHECKING:
@@ -177,7 +178,7 @@ class Bill:
     def settle(self) -> None:
         run, usage = self._run, self.usage
         micros = max(price(self.provider, usage), 0)
-        UsageRecord.objects.create(
+        record = UsageRecord(
             person=run.person,
             role=run.person.role_id,
             job=run.session.job,
@@ -193,6 +194,7 @@ class Bill:
             micros=micros,
             is_estimate=self.is_estimate,
         )
+        insert(record)
         self._release(usage.input_tokens + usage.output_tokens, micros)
 
     def _release(self, tokens: int, micros: int) -> None:

@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Iterator
+from uuid import UUID
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from agent import injection, workspace
 from agent.models import Workspace
 from agent.run import Run
 from hermes_core.errors import Refused
+from hermes_core.prepared import prepared
 from hermes_core.text import clip, storable
 from sessions import actions as sessions
 
@@ -25,7 +28,7 @@ def persona(run: Run) -> str:
 def instructions(run: Run, *, from_workspace: bool) -> Iterator[str]:
     if text := _from_home(run, "AGENTS.md"):
         yield f"# The team's AGENTS.md\n{text}"
-    if from_workspace and Workspace.objects.filter(scope=run.scope).exists():
+    if from_workspace and _workspace_of(run.scope.pk):
         try:
             data = workspace.read(run, "AGENTS.md", most_bytes=2**20, if_missing=b"")
         except Refused as refusal:
@@ -33,6 +36,11 @@ def instructions(run: Run, *, from_workspace: bool) -> Iterator[str]:
         else:
             if text := _checked(run, "AGENTS.md", data):
                 yield f"# The workspace's AGENTS.md\n{text}"
+
+
+@prepared
+def _workspace_of(scope_id: UUID) -> QuerySet[Workspace]:
+    return Workspace.objects.filter(scope=scope_id)
 
 
 def _from_home(run: Run, name: str) -> str:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 
-from django.db import transaction
 from django.utils import timezone
 
 from agent import answers, context_files, memory
@@ -28,15 +27,19 @@ FOR_SUBAGENTS = (
 
 def request(run: Run, tools: Tools, then: str = "") -> Request:
     if not run.context.system_prompt:
-        run.context.system_prompt = "\n\n".join(filter(None, _sections(run, tools)))
-        with transaction.atomic():
-            run.context.save()
+        run.keep_prompt("\n\n".join(filter(None, _sections(run, tools))))
     # An admin's instructions are not stored with the rest, so that a change counts at once.
     parts = (run.context.system_prompt, run.setup.toolbox.instructions, run.place.instructions)
     system = {"role": "system", "content": "\n\n".join(filter(None, parts))}
     history = run.transcript.history(then, run.images)
-    schemas, prefers = [tool.schema for tool in tools.values()], run.session.prefers
-    return Request([system, *history], schemas, effort=prefers.effort, is_fast=prefers.is_fast)
+    prefers = run.session.prefers
+    return Request(
+        [system, *history],
+        [tool.schema for tool in tools.values()],
+        effort=prefers.effort,
+        is_fast=prefers.is_fast,
+        tools_size=sum(tool.size for tool in tools.values()),
+    )
 
 
 def write_again(session: Session) -> None:

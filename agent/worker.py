@@ -6,7 +6,6 @@ The sweep runs here and not under beat, so that turns recover while beat is down
 import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from uuid import UUID
@@ -44,7 +43,7 @@ class Worker:
         self._is_serving = False
         # Set in a process that runs its own sessions' turns and no others, with no broker.
         self.local_sessions: set[UUID] | None = None
-        self._busy_threads = Counter[str]()
+        self._being_served: dict[str, list[UUID]] = {lane: [] for lane in pool.LANES}
 
     def start(self) -> None:
         self._is_serving = True
@@ -78,7 +77,7 @@ class Worker:
     def serve(self, session_id: UUID, lane: str) -> None:
         """Run the session's next turn, unless there is none or another worker has it."""
         with self._changed:
-            self._busy_threads[lane] += 1
+            self._being_served[lane].append(session_id)
         try:
             with loop.in_single_file() if lane == pool.BACKGROUND else nullcontext():
                 self._serve(session_id)
@@ -86,7 +85,7 @@ class Worker:
             logger.warning("The database is away, so a turn will be resumed later: %s", error)
         finally:
             with self._changed:
-                self._busy_threads[lane] -= 1
+                self._being_served[lane].remove(session_id)
             connection.close()
 
     def _serve(self, session_id: UUID) -> None:
@@ -147,8 +146,12 @@ class Worker:
         if not (self._is_serving and claims.any_claimable()) or setup.current().pause:
             return
         for lane, which in self._lanes().items():
-            if (free := pool.threads(lane) - self._busy_threads[lane]) > 0:
-                for session in claims.sessions_waiting(free, which):
+            with self._changed:
+                served = list(self._being_served[lane])
+            if (free := pool.threads(lane) - len(served)) > 0:
+                # Under load, a thread may have been rung for a turn and not yet have claimed it.
+                waiting = claims.sessions_waiting(pool.threads(lane), which)
+                for session in [each for each in waiting if each not in served][:free]:
                     self.ring(session, lane)
 
     def _lanes(self) -> dict[str, Q]:

@@ -18,7 +18,7 @@ from gateway.models import InboxItem, Platform
 from gateway.models.notes import Locker
 from gateway.seats import OwnSeat
 from hermes_core.database import DATABASE_DOWN
-from hermes_core.prepared import prepared
+from hermes_core.prepared import insert, prepared
 from hermes_core.text import storable
 from sessions import actions as sessions
 from sessions.actions import Words
@@ -33,13 +33,20 @@ def store(
 ) -> None:
     if connection.features.has_select_for_update:
         # One at a time, though webhooks and a catch-up may bring the same event at once.
-        Platform.objects.select_for_update(no_key=True).filter(pk=platform.pk).exists()
+        _lock(platform.pk)
     place = {"source": platform.slug, "account": adapter.account_id}
     for event in events:
         if not _known(*place.values(), event.key):
             settle(InboxItem(**place, key=event.key), platform, adapter, event.payload)
     if notes:
         Locker(platform.slug, adapter.account_id).write(notes)
+
+
+@prepared
+def _lock(slug: str) -> QuerySet[Platform, str]:
+    return (
+        Platform.objects.select_for_update(no_key=True).filter(pk=slug).values_list("pk", flat=True)
+    )
 
 
 @prepared
@@ -66,7 +73,7 @@ def settle(item: InboxItem, platform: Platform, adapter: Adapter, payload: Any) 
         item.error = storable(f"{type(error).__name__}: {error}")[:500]
     else:
         item.payload = None
-    item.save()
+    item.save() if item.pk else insert(item)
 
 
 @transaction.atomic

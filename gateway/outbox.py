@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, When
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -22,11 +22,11 @@ from gateway.contract import (
     Rejected,
     WindowClosed,
 )
-from gateway.models import Chat, Delivery, DeliveryQuerySet, InboxItem, LiveMessage
+from gateway.models import Chat, Delivery, InboxItem, LiveMessage
 from gateway.rendering import Part, escaped, render
 from hermes_core import leases, live
 from hermes_core.backoff import backoff
-from hermes_core.prepared import prepared
+from hermes_core.prepared import insert, prepared
 from hermes_core.text import storable
 from sessions import history
 from sessions.models import Attachment, Session
@@ -109,7 +109,7 @@ def queue(*deliveries: Delivery) -> None:
     if deliveries:
         for delivery in deliveries:
             delivery.awaits_report = delivery.chat.platform.adapter_class.can.reports_later
-        Delivery.objects.bulk_create(deliveries)
+            insert(delivery)
         live.ring(group(deliveries[0].chat.platform_id))
 
 
@@ -149,22 +149,30 @@ def _open_delivery(pk: int) -> QuerySet[Delivery]:
 def take_due(slug: str, holder: str, busy_chats: Collection[int], most: int) -> list[Delivery]:
     """Mark as sending, and return, the next part of each chat that has one due."""
     due = [pk for pk, chat in _due(slug) if chat not in busy_chats][:most]
-    now = timezone.now()
-    if deliveries := [delivery for pk in due for delivery in _open_delivery(pk)]:
-        with transaction.atomic():
-            if not leases.is_held("platform", slug, holder):
-                raise LeaseLost
-            taken = Delivery.objects.filter(pk__in=[delivery.pk for delivery in deliveries])
-            tried_at = Case(When(may_repeat=True, then=F("tried_at")), default=now)
-            taken.update(state=State.SENDING, tries=F("tries") + 1, tried_at=tried_at)
-    for delivery in deliveries:
-        delivery.tries += 1
-        delivery.tried_at = delivery.tried_at if delivery.may_repeat else now
-    return deliveries
+    if not (deliveries := [delivery for pk in due for delivery in _open_delivery(pk)]):
+        return []
+    with transaction.atomic():
+        if not leases.is_held("platform", slug, holder):
+            raise LeaseLost
+        return [delivery for delivery in deliveries if _begin_try(delivery)]
 
 
-def _this_try(delivery: Delivery) -> DeliveryQuerySet:
-    return Delivery.objects.filter(pk=delivery.pk, state=State.SENDING, tries=delivery.tries)
+def _begin_try(delivery: Delivery) -> bool:
+    """False if it has changed since it was read, such as by being discarded."""
+    as_read = (delivery.pk, delivery.state, delivery.tries)
+    delivery.tries += 1
+    delivery.tried_at = delivery.tried_at if delivery.may_repeat else timezone.now()
+    changes = {"state": State.SENDING, "tries": delivery.tries, "tried_at": delivery.tried_at}
+    return bool(_unchanged.update(*as_read, **changes))
+
+
+@prepared
+def _unchanged(pk: int, state: str, tries: int) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(pk=pk, state=state, tries=tries)
+
+
+def _end_try(delivery: Delivery, **changes: Any) -> bool:
+    return bool(_unchanged.update(delivery.pk, State.SENDING.value, delivery.tries, **changes))
 
 
 @transaction.atomic
@@ -172,14 +180,19 @@ def record_sent(delivery: Delivery, remote_id: str, replaced: LiveMessage | None
     if replaced:
         LiveMessage.objects.filter(pk=replaced.pk).delete()
     erased = {} if delivery.awaits_report else ERASED
-    _this_try(delivery).update(
-        state=State.SENT, remote_id=remote_id, error="", finished_at=timezone.now(), **erased
+    _end_try(
+        delivery,
+        state=State.SENT,
+        remote_id=remote_id,
+        error="",
+        finished_at=timezone.now(),
+        **erased,
     )
 
 
 @transaction.atomic
 def record_trouble(delivery: Delivery, error: PlatformError) -> None:
-    if not _this_try(delivery).update(error=storable(str(error)), **_after(error, delivery)):
+    if not _end_try(delivery, error=storable(str(error)), **_after(error, delivery)):
         return
     if isinstance(error, Moved):
         revisions.move_chat(delivery.chat.platform, delivery.chat.remote_id, error.new_id)

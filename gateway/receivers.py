@@ -43,7 +43,8 @@ HINTS = {
 
 @prepared
 def _conversations(session_id: UUID) -> QuerySet[Conversation]:
-    return Conversation.objects.filter(session=session_id).select_related("chat__platform")
+    found = Conversation.objects.filter(session=session_id).select_related("chat__platform")
+    return found.defer("chat__platform__settings", "chat__platform__overrides")  # Encrypted.
 
 
 @receiver(turn_finished)

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from accounts.actor import Actor
 from gateway.models import Chat, Conversation, ResetPolicy
-from hermes_core.prepared import prepared
+from hermes_core.prepared import insert, prepared
 from sessions import actions as sessions
 from sessions.models import Scope, Session
 from sessions.preferences import LASTING
@@ -45,13 +45,16 @@ class Seat(ABC):
 
     def start(self, title: str = "") -> Session:
         session = self.blank()
-        if before := self.sessions().order_by("-created_at").first():
+        if before := self._newest():
             session.preferences = {n: v for n, v in before.preferences.items() if n in LASTING}
-        session.save(force_insert=True)
+        insert(session)
         if title:
             sessions.set_title(session, title, by=self.by)
         self.move_to(session)
         return session
+
+    def _newest(self) -> Session | None:
+        return self.sessions().order_by("-created_at").first()
 
     def session(self) -> Session:
         return self.current() or self.start()
@@ -61,10 +64,24 @@ class Seat(ABC):
         return self.current() or self.blank()
 
 
-@prepared
-def _current(chat_id: int, thread_id: str, person_id: int | None) -> QuerySet[Conversation]:
+def _held_at(chat_id: int, thread_id: str, person_id: int | None) -> QuerySet[Conversation]:
     here = Conversation.objects.filter(chat=chat_id, thread_id=thread_id, person=person_id)
-    return here.filter(is_current=True).select_related("session")
+    return here.select_related("session")
+
+
+@prepared
+def _current(*key: Any) -> QuerySet[Conversation]:
+    return _held_at(*key).filter(is_current=True)
+
+
+@prepared
+def _newest(*key: Any) -> QuerySet[Conversation]:
+    return _held_at(*key).order_by("-session__created_at")[:1]
+
+
+@prepared
+def _of_session(session_id: UUID, *key: Any) -> QuerySet[Conversation]:
+    return _held_at(*key).filter(session=session_id)
 
 
 @dataclass
@@ -107,8 +124,8 @@ class ChatSeat(Seat):
 
     @cached_property
     def _conversation(self) -> Conversation | None:
-        found = _current(*self._key.values())
-        if (conversation := next(iter(found), None)) and conversation.answers_in != self.thread_id:
+        conversation = _current.first(*self._key.values())
+        if conversation and conversation.answers_in != self.thread_id:
             conversation.answers_in = self.thread_id
             conversation.save(update_fields=["answers_in"])
         return conversation
@@ -132,9 +149,11 @@ class ChatSeat(Seat):
         if leaving := self._conversation:
             sessions.require_control(leaving.session, self.by)
         self.leave()
-        now = {**self._key, "session": session, "is_current": True}
-        if session and not Conversation.objects.filter(**self._key, session=session).update(**now):
-            Conversation.objects.create(**now, answers_in=self.thread_id)
+        if session and not _of_session.update(session.pk, *self._key.values(), is_current=True):
+            insert(Conversation(**self._key, session=session, answers_in=self.thread_id))
+
+    def _newest(self) -> Session | None:
+        return found.session if (found := _newest.first(*self._key.values())) else None
 
     def leave(self) -> None:
         if leaving := self._conversation:

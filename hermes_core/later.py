@@ -100,7 +100,7 @@ def finishing(django: App) -> App:
     async def application(scope: Any, receive: Any, send: Send) -> None:
         slot: list[Later] = []
         added: list[tuple[bytes, bytes]] = []  # By the view and by middleware, to the stand-in.
-        has_left = False
+        has_left = has_begun = False
 
         async def listen() -> Any:
             nonlocal has_left
@@ -109,7 +109,9 @@ def finishing(django: App) -> App:
             return message
 
         async def unless_later(message: Any) -> None:
+            nonlocal has_begun
             if not slot:
+                has_begun = True
                 return await send(message)
             own = (b"content-type", b"content-length")
             return added.extend(h for h in message.get("headers", []) if h[0].lower() not in own)
@@ -120,7 +122,13 @@ def finishing(django: App) -> App:
                 message | {"headers": [*added, *message["headers"]]} if is_start else message
             )
 
-        await django(scope | {KEY: slot}, listen, unless_later)
+        try:
+            await django(scope | {KEY: slot}, listen, unless_later)
+        except Exception:
+            if not has_begun:
+                raise
+            logger.exception("A response broke off")  # As in `stream`, daphne must not hear of it.
+            await send({"type": "http.response.body"})
         for later in slot:
             is_given = not has_left and await _before(later.give(with_added), listen())
             if later.if_left and not is_given:

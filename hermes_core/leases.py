@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from datetime import timedelta
+from functools import lru_cache
 
 from django.conf import settings
 from django.db import transaction
@@ -18,6 +19,7 @@ def new_holder() -> str:
     return f"{socket.gethostname()[:60]}-{os.getpid()}-{secrets.token_hex(3)}"
 
 
+@lru_cache(maxsize=16)
 def from_now(seconds: float) -> Expression:
     return Now() + timedelta(seconds=seconds)
 
@@ -45,18 +47,19 @@ def acquire(kind: str, name: str, holder: str, *, seconds: float = 0) -> bool:
 
 @transaction.atomic
 def renew(kind: str, name: str, holder: str, *, seconds: float = 0) -> bool:
-    held = Lease.objects.filter(kind=kind, name=name, holder=holder)
-    return bool(held.update(expires_at=from_now(seconds) if seconds else expiry()))
+    until = from_now(seconds) if seconds else expiry()
+    return bool(_held.update(kind, name, holder, expires_at=until))
 
 
 def is_held(kind: str, name: str, holder: str) -> bool:
     """Call inside a transaction: nobody can take the lease over until that ends."""
-    return bool(_locked(kind, name, holder))
+    return bool(_held(kind, name, holder))
 
 
 @prepared
-def _locked(kind: str, name: str, holder: str) -> QuerySet[Lease]:
-    return Lease.objects.select_for_update().filter(kind=kind, name=name, holder=holder)
+def _held(kind: str, name: str, holder: str) -> QuerySet[Lease, int]:
+    held = Lease.objects.select_for_update().filter(kind=kind, name=name, holder=holder)
+    return held.values_list("pk", flat=True)
 
 
 def release(kind: str, name: str, holder: str) -> None:

@@ -1,48 +1,49 @@
-"""Doorbells on the channel layer. Any of them may be lost, so every listener also polls."""
+"""Doorbells and live notes. Any of them may be lost, so every listener also polls."""
 
 import asyncio
 import contextlib
-import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Iterator
 from contextvars import Context
-from typing import Any
 
-from channels.layers import BaseChannelLayer, get_channel_layer
+from django.conf import settings
 from django.db import transaction
-from redis.exceptions import RedisError
 
 from hermes_core import loop
-
-logger = logging.getLogger(__name__)
-
-Note = dict[str, Any]
+from hermes_core.exchange import Exchange, Hear
+from hermes_core.exchange import Note as Note
 
 POLL_SECONDS = 0.9
-LAYER_ERRORS = (RedisError, OSError)
 
+_exchanges: dict[asyncio.AbstractEventLoop, Exchange] = {}
 _about_to_ring: set[str] = set()
 _ringing: set[asyncio.Task[None]] = set()
 
 
-def _layer() -> BaseChannelLayer:
-    layer = get_channel_layer()
-    assert layer is not None
-    return layer
+def _exchange() -> Exchange:
+    if (running := asyncio.get_running_loop()) not in _exchanges:
+        _exchanges[running] = _across_processes() if settings.REDIS_URL else Exchange()
+    return _exchanges[running]
+
+
+def _across_processes() -> Exchange:
+    from hermes_core.redis_exchange import RedisExchange  # Redis's client takes 7 MB.
+
+    return RedisExchange()
 
 
 async def send(group: str, note: Note) -> None:
-    try:
-        async with asyncio.timeout(5):
-            await _layer().group_send(group, note)
-    except LAYER_ERRORS as error:
-        logger.warning("A live update was dropped: %r", error)
+    await _exchange().send(group, note)
 
 
 def ring(group: str) -> None:
     """Tell the group to look at the database, once the current transaction has committed."""
-    transaction.on_commit(
-        lambda: loop.get().call_soon_threadsafe(_ring_soon, group, context=Context())
-    )
+    transaction.on_commit(lambda: _ring_from_thread(group))
+
+
+def _ring_from_thread(group: str) -> None:
+    exchange = _exchanges.get(loop.get())
+    if exchange is None or exchange.is_heard(group):
+        loop.get().call_soon_threadsafe(_ring_soon, group, context=Context())
 
 
 def _ring_soon(group: str) -> None:
@@ -58,23 +59,20 @@ async def _ring_now(group: str) -> None:
     await send(group, {"type": "ring"})
 
 
-async def listen(group: str, hear: Callable[[Note], object]) -> None:
-    """Pass on the group's notes until cancelled, through any outage of the layer."""
-    layer = _layer()
-    while True:
-        try:
-            channel = await layer.new_channel()
-            try:
-                await layer.group_add(group, channel)
-                while True:
-                    hear(await layer.receive(channel))
-            finally:
-                await layer.group_discard(group, channel)
-        except LAYER_ERRORS as error:
-            logger.warning("Cannot listen for live updates: %r", error)
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise asyncio.CancelledError  # The layer's failure to clean up had hidden it.
-        await asyncio.sleep(5)
+@contextlib.contextmanager
+def hearing(group: str, hear: Hear) -> Iterator[None]:
+    """Pass on the group's notes meanwhile, through any outage of Redis. For the event loop."""
+    (exchange := _exchange()).join(group, hear)
+    try:
+        yield
+    finally:
+        exchange.leave(group, hear)
+
+
+async def listen(group: str, hear: Hear) -> None:
+    """Until cancelled."""
+    with hearing(group, hear):
+        await asyncio.Event().wait()
 
 
 class Doorbell:
@@ -96,8 +94,5 @@ class Doorbell:
             if note["type"] == "ring":
                 self.ring()
 
-        listener = asyncio.create_task(listen(group, hear))
-        try:
+        with hearing(group, hear):
             yield self
-        finally:
-            listener.cancel()

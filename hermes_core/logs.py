@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,6 +23,11 @@ def about_turn(turn_id: int | None) -> Iterator[None]:
         yield
     finally:
         _turn.reset(token)
+
+
+def about_same_turn() -> AbstractContextManager[None]:
+    """To enter on another thread, or in another task."""
+    return about_turn(_turn.get())
 
 
 class JsonFormatter(LogFormatter):

@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from django.db import connection
 
-from hermes_core import languages
+from hermes_core import languages, logs
 from hermes_core.database import allow_pauses
 
 P = ParamSpec("P")
@@ -28,7 +28,7 @@ _database_threads = ThreadPoolExecutor(8, thread_name_prefix="database")
 
 
 def adopt(loop: asyncio.AbstractEventLoop) -> None:
-    """Use the web server's loop: the in-memory channel layer wakes nobody on another."""
+    """Use the web server's loop: live notes wake nobody on another."""
     global _loop
     _loop = loop
 
@@ -43,11 +43,11 @@ def get() -> asyncio.AbstractEventLoop:
 
 
 def spawn(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-    """It runs in the caller's language."""
-    speaking = languages.speaking()
+    """It runs in the caller's language, and logs under the caller's turn."""
+    speaking, about = languages.speaking(), logs.about_same_turn()
 
     async def task() -> T:
-        with speaking:
+        with speaking, about:
             return await coroutine
 
     # An empty context, or the task would inherit the calling request's executor from asgiref.
@@ -101,12 +101,12 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run code that uses the ORM, in the caller's language."""
-    speaking = languages.speaking()
+    """Run code that uses the ORM, in the caller's language and under the caller's turn."""
+    speaking, about = languages.speaking(), logs.about_same_turn()
 
     def call() -> T:
         try:
-            with speaking:
+            with speaking, about:
                 return function(*args, **kwargs)
         finally:
             connection.close()

@@ -1,51 +1,163 @@
-"""Queries that are compiled once. Django takes ten times as long to build one as to run it."""
+"""Queries that are compiled once. Django takes ten times as long to build one as to run it.
 
-import copy
-from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any, TypeVar
+They are for a message's way and for what is polled. Everywhere else, use the ORM as it is.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, lru_cache, update_wrapper
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import Expression, Field, QuerySet, UUIDField
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db.models import DateTimeField, Expression, Field, Model, QuerySet, UUIDField, sql
+from django.db.models.query import FlatValuesListIterable, ModelIterable, get_related_populators
 
 Row = TypeVar("Row")
-_UUID: UUIDField = UUIDField()
+Saved = TypeVar("Saved", bound=Model)
+
+_FIELDS: dict[type, Field] = {UUID: UUIDField(), datetime: DateTimeField()}
 
 
 class Slot(Expression):
-    def __init__(self, position: int) -> None:
+    """Stands for an argument, by its position, or for a field's new value, by its name."""
+
+    def __init__(self, key: int | str, field: Field | None = None) -> None:
         super().__init__(output_field=Field())
-        self.position = position
+        self.key, self.target = key, field
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
         return "%s", [self]
 
+    def fill(self, given: Any, connection: Any) -> Any:
+        value = given[self.key]
+        field = self.target or _FIELDS.get(type(value))
+        return field.get_db_prep_save(value, connection) if field else value
 
-def prepared(build: Callable[..., QuerySet[Any, Row]]) -> Callable[..., list[Row]]:
-    """For the queries that every message makes. The function then returns its query's rows.
+
+@dataclass(frozen=True)
+class Statement:
+    sql: str
+    parameters: Sequence[Any]
+
+    def run(self, given: Any, read: Callable[[Any], Row]) -> Row:
+        here = connections[DEFAULT_DB_ALIAS]
+        values = [p.fill(given, here) if type(p) is Slot else p for p in self.parameters]
+        with here.cursor() as cursor:
+            cursor.execute(self.sql, values)
+            return read(cursor)
+
+    def write(self, given: Any, read: Callable[[Any], Row]) -> Row:
+        with transaction.mark_for_rollback_on_error():
+            return self.run(given, read)
+
+
+class prepared(Generic[Row]):  # noqa: N801  A decorator, like `property`.
+    """Makes a function that returns a query into one that returns its rows.
 
     It is called once, with placeholders, so it may do nothing with its arguments but filter by
-    them. They are strings, numbers, UUIDs or None, and are given by position.
+    them. They are strings, numbers, times, UUIDs or None, and are given by position.
     """
 
-    @cache
-    def compiled(*nones: bool) -> tuple[QuerySet[Any, Row], Any, str, Any]:
-        queryset = build(*(None if is_none else Slot(at) for at, is_none in enumerate(nones)))
+    def __init__(self, build: Callable[..., QuerySet[Any, Row]]) -> None:
+        self._build = build
+        self._selection = cache(self._compile_selection)
+        self._update = lru_cache(maxsize=64)(self._compile_update)
+        update_wrapper(self, build)
+
+    def __call__(self, *arguments: Any) -> list[Row]:
+        statement, read = self._selection(_nones(arguments))
+        return statement.run(arguments, read)
+
+    def first(self, *arguments: Any) -> Row | None:
+        return next(iter(self(*arguments)), None)
+
+    def update(self, *arguments: Any, **changes: Any) -> int:
+        """As `QuerySet.update`. Each different expression is compiled anew."""
+        shape = tuple((name, _as_expression(value)) for name, value in changes.items())
+        statement = self._update(_nones(arguments), shape)
+        return int(statement.write(dict(enumerate(arguments)) | changes, lambda c: c.rowcount))
+
+    def _queryset(self, nones: tuple[bool, ...]) -> QuerySet[Any, Row]:
+        return self._build(*(None if is_none else Slot(at) for at, is_none in enumerate(nones)))
+
+    def _compile_selection(
+        self, nones: tuple[bool, ...]
+    ) -> tuple[Statement, Callable[[Any], list[Row]]]:
+        queryset = self._queryset(nones)
         compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
-        sql, parameters = compiler.as_sql()
-        return queryset, compiler, sql, parameters
+        statement = Statement(*compiler.as_sql())
+        converters = compiler.get_converters([column for column, *_more in compiler.select])
+        make = _row_maker(queryset, compiler)
 
-    @wraps(build)
-    def rows(*arguments: Any) -> list[Row]:
-        queryset, template, sql, parameters = compiled(*(each is None for each in arguments))
-        compiler = copy.copy(template)
-        here = compiler.connection = connections[DEFAULT_DB_ALIAS]
-        values = [_UUID.get_db_prep_value(a, here) if isinstance(a, UUID) else a for a in arguments]
-        filled = [values[each.position] if isinstance(each, Slot) else each for each in parameters]
-        compiler.as_sql = lambda: (sql, filled)
-        fresh = queryset.all()
-        vars(fresh.query)["get_compiler"] = lambda *_args, **_options: compiler
-        return list(fresh)
+        def read(cursor: Any) -> list[Row]:
+            return [make(row) for row in compiler.apply_converters(cursor.fetchall(), converters)]
 
-    return rows
+        return statement, read
+
+    def _compile_update(
+        self, nones: tuple[bool, ...], shape: tuple[tuple[str, Any], ...]
+    ) -> Statement:
+        query: Any = self._queryset(nones).query.chain(sql.UpdateQuery)
+        field = query.model._meta.get_field
+        query.add_update_values({n: fixed or Slot(n, field(n)) for n, fixed in shape})
+        query.clear_select_clause()
+        return Statement(*query.get_compiler(DEFAULT_DB_ALIAS).as_sql())
+
+
+def _nones(arguments: Sequence[Any]) -> tuple[bool, ...]:
+    """Each needs IS NULL in place of =, and so another statement."""
+    return tuple([each is None for each in arguments])
+
+
+def _as_expression(value: Any) -> Any:
+    return value if hasattr(value, "resolve_expression") else None
+
+
+def _row_maker(queryset: Any, compiler: Any) -> Callable[[list[Any]], Any]:
+    if queryset._iterable_class is not ModelIterable:
+        return itemgetter(0) if queryset._iterable_class is FlatValuesListIterable else tuple
+    own = compiler.klass_info["select_fields"]
+    names = [compiler.select[index][0].target.attname for index in own]
+    joins = (compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)
+    related = get_related_populators(*joins)  # type: ignore[call-arg]  # The stubs are Django 6's.
+
+    def instance(row: list[Any]) -> Any:
+        made = queryset.model.from_db(DEFAULT_DB_ALIAS, names, row[own[0] : own[-1] + 1])
+        for each in related:
+            each.populate(row, made)
+        return made
+
+    return instance
+
+
+def insert(row: Saved) -> Saved:
+    """Store a new row of plain values. It sends no signal, and calls no model's own `save`."""
+    if connections[DEFAULT_DB_ALIAS].vendor == "sqlite":  # Which may be too old for RETURNING.
+        key = _insertion(type(row), "").write(vars(row), lambda cursor: cursor.lastrowid)
+    else:
+        ending = f"RETURNING {row._meta.pk.column}"
+        key = _insertion(type(row), ending).write(vars(row), lambda cursor: cursor.fetchone()[0])
+    if row._meta.auto_field:
+        row.pk = key
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    return row
+
+
+def insert_unless_there(row: Model) -> None:
+    """Look the row up afterwards: it may be someone else's that is stored."""
+    _insertion(type(row), "ON CONFLICT DO NOTHING").write(vars(row), lambda cursor: None)
+
+
+@cache
+def _insertion(model: type[Model], ending: str) -> Statement:
+    quoted, meta = connections[DEFAULT_DB_ALIAS].ops.quote_name, model._meta
+    fields = [field for field in meta.concrete_fields if field is not meta.auto_field]
+    columns = ", ".join(quoted(str(field.column)) for field in fields)
+    marks = ", ".join(["%s"] * len(fields))
+    return Statement(
+        f"INSERT INTO {quoted(meta.db_table)} ({columns}) VALUES ({marks}) {ending}",  # noqa: S608
+        [Slot(field.attname, field) for field in fields],
+    )

@@ -137,7 +137,6 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 # The broker and the channel layer: doorbells, which may lose anything
 
 REDIS_URL = env.url("REDIS_URL", ("redis", "rediss"))
-CHANNEL_LAYERS: dict[str, Any]
 CACHES: dict[str, Any]  # It holds the counts that throttle guessing.
 if REDIS_URL:
     if not DATABASE_URL:
@@ -147,7 +146,11 @@ if REDIS_URL:
     }
     CELERY_BROKER_URL = REDIS_URL
     CELERY_BROKER_TRANSPORT = "hermes_core.redis_broker:Transport"
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2, "max_retries": 0}
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "socket_connect_timeout": 2,
+        "socket_timeout": 5,
+        "max_retries": 0,
+    }
     CHANNEL_LAYERS = {
         "default": {
             "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
@@ -163,7 +166,6 @@ else:
     }
     CELERY_BROKER_URL = "memory://localhost"
     CELERY_BROKER_TRANSPORT = "hermes_core.broker:Transport"
-    CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
 
 CELERY_WORKER_CONCURRENCY = env.number("HERMES_WORKER_THREADS", 200, most=2000)
 

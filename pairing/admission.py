@@ -10,7 +10,7 @@ from django.db.models.lookups import Exact
 
 from accounts import actions as accounts
 from accounts.models import Role, User
-from hermes_core.prepared import prepared
+from hermes_core.prepared import insert, prepared
 from pairing.models import EVERYONE, AllowlistEntry, Identity
 
 
@@ -85,7 +85,7 @@ def _role(sender: Sender, identity: Identity | None, granted: str | None) -> str
 
 
 def find_identity(sender: Sender) -> Identity | None:
-    return next(iter(_identities(sender.platform, sender.id)), None)
+    return _identities.first(sender.platform, sender.id)
 
 
 @prepared
@@ -98,13 +98,14 @@ def create_identity(sender: Sender, role: str) -> Identity:
     person = accounts.enrol(
         sender.name or sender.id, role, via=sender.platform, is_service=sender.is_bot
     )
-    return Identity.objects.create(
+    identity = Identity(
         platform=sender.platform,
         sender_id=sender.id,
         name=person.name,
         person=person,
         aliases=list(sender.aliases),
     )
+    return insert(identity)
 
 
 @prepared

@@ -20,6 +20,7 @@ from accounts.rights import Right
 from accounts.signals import person_erased
 from hermes_core import leases
 from hermes_core.errors import NotFound, Refused
+from hermes_core.prepared import insert, prepared
 from hermes_core.text import storable
 from sessions import claims, events
 from sessions.models import Attachment, Busy, Event, Message, Scope, Session, Turn
@@ -86,11 +87,11 @@ def add_message(
     title = Truncator(" ".join(storable(words.text[:200]).split())).chars(60)
     changes = {"title": session.title or title, "active_at": timezone.now(), "is_archived": False}
     changes |= {"aside": ""} if session.aside else {}
-    Session.objects.filter(pk=session.pk).update(**changes)  # Also takes the session's lock.
+    _session.update(session.pk, **changes)  # Also takes the session's lock.
     vars(session).update(changes)
 
     turn = _turn_for(session, author, words)
-    message = Message.objects.create(session=session, turn=turn, role=role, content=content)
+    message = insert(Message(session=session, turn=turn, role=role, content=content))
     for file in words.files:
         file.turn, file.message = turn, message
         file.save()
@@ -101,26 +102,35 @@ def add_message(
     return message
 
 
+@prepared
+def _session(pk: UUID) -> QuerySet[Session]:
+    return Session.objects.filter(pk=pk)
+
+
+@prepared
+def _turn(pk: int) -> QuerySet[Turn]:
+    return Turn.objects.filter(pk=pk)
+
+
 def _turn_for(session: Session, author: User, words: Words) -> Turn:
     """Consecutive messages of one author share a turn, as long as it has not begun."""
     ahead = claims.open_turns(session.pk)
     last = ahead[-1] if ahead and ahead[-1].author_id == author.pk and not ahead[-1].chore else None
     last = None if words.stands_alone else last
-    fields = {
-        "held_until": leases.from_now(WAIT_FOR_MORE_SECONDS) if words.more_coming else None,
-        "steers": words.when_busy == Busy.STEER,
-        "has_files": bool(words.files),
-    }
-    if last and last.state == Turn.State.QUEUED and last.steers == fields["steers"]:
+    steers, has_files = words.when_busy == Busy.STEER, bool(words.files)
+    if last and last.state == Turn.State.QUEUED and last.steers == steers:
         last.session = session
         turn, is_next = last, bool(last.held_until)
-        fields["has_files"] = last.has_files or bool(words.files)
-        Turn.objects.filter(pk=turn.pk).update(**fields)
+        _turn.update(turn.pk, held_until=None, has_files=last.has_files or has_files)
     else:
-        turn, is_next = Turn.objects.create(session=session, author=author, **fields), not ahead
+        turn, is_next = Turn(session=session, author=author, role=author.role_id), not ahead
+        turn.steers, turn.has_files = steers, has_files
+        insert(turn)
         if last and words.when_busy == Busy.INTERRUPT and last.state != Turn.State.QUEUED:
             claims.take_away(last)
-    if is_next and not words.more_coming:
+    if words.more_coming:
+        _turn.update(turn.pk, held_until=leases.from_now(WAIT_FOR_MORE_SECONDS))
+    elif is_next:
         turn_ready.send(Turn, session=session)
     return turn
 

@@ -17,7 +17,7 @@ from django.utils import timezone
 from accounts.models import User
 from accounts.signals import person_disabled
 from hermes_core import leases, live
-from hermes_core.prepared import prepared
+from hermes_core.prepared import insert, prepared
 from hermes_core.text import storable
 from sessions import events
 from sessions.models import LAST_TRY, Event, Message, Session, Turn, TurnQuerySet
@@ -55,6 +55,11 @@ def open_turns(session_id: uuid.UUID) -> QuerySet[Turn]:
     return Turn.objects.open().filter(session=session_id).order_by("id")
 
 
+@prepared
+def _claimed(turn_id: int, token: uuid.UUID) -> QuerySet[Turn]:
+    return Turn.objects.filter(pk=turn_id, claim=token)
+
+
 @dataclass(eq=False)
 class Claim:
     turn: Turn
@@ -74,7 +79,7 @@ class Claim:
     def _writing(self, **changes: Any) -> Iterator[None]:
         with transaction.atomic():
             lock(self.turn.session.top_id)
-            if not Turn.objects.filter(pk=self.turn.pk, claim=self.token).update(**changes):
+            if not _claimed.update(self.turn.pk, self.token, **changes):
                 raise ClaimLost
             yield
         self.progressed_at = time.monotonic()
@@ -121,10 +126,10 @@ class Claim:
     def add_message(self, role: Message.Role, content: str, **fields: Any) -> Message:
         """Call inside `step` or `answer`."""
         turn = self.turn
-        message = Message.objects.create(
+        message = Message(
             session_id=turn.session_id, turn=turn, role=role, content=storable(content), **fields
         )
-        events.announce(message)
+        events.announce(insert(message))
         return message
 
     def begin_tool(self, call_id: str, name: str) -> bool:
@@ -177,26 +182,28 @@ def _oldest_open(session_id: uuid.UUID) -> QuerySet[Turn]:
     return waiting.select_related("session__audience", "author__role")[:1]
 
 
+@prepared
+def _claimable(turn_id: int) -> QuerySet[Turn]:
+    return Turn.objects.claimable().filter(pk=turn_id)
+
+
 def claim_next(session_id: uuid.UUID) -> Claim | None:
     """Take the session's oldest unfinished turn, if nobody holds it."""
     token = uuid.uuid4()
     try:
         with transaction.atomic():
             lock(session_id)
-            if (turn := next(iter(_oldest_open(session_id)), None)) is None:
+            if (turn := _oldest_open.first(session_id)) is None:
                 return None
             turn.state, turn.tries = Turn.State.RUNNING, turn.tries + 1
             # A lease may have been renewed since, which takes no lock on the session.
-            if (
-                not Turn.objects.claimable()
-                .filter(pk=turn.pk)
-                .update(
-                    state=turn.state,
-                    tries=turn.tries,
-                    claim=token,
-                    held_until=leases.expiry(),
-                    started_at=turn.started_at or timezone.now(),
-                )
+            if not _claimable.update(
+                turn.pk,
+                state=turn.state,
+                tries=turn.tries,
+                claim=token,
+                held_until=leases.expiry(),
+                started_at=turn.started_at or timezone.now(),
             ):
                 return None
             events.emit(turn, Event.Kind.TURN_STARTED)

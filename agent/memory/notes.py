@@ -1,18 +1,27 @@
 """Short notes, kept in the database by the agent and by people."""
 
 from collections.abc import Iterator
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from agent import setup
 from agent.models import Note, Toolbox
 from agent.run import Run
 from hermes_core.errors import Refused
+from hermes_core.prepared import prepared
 from hermes_core.text import storable
 from sessions.models import TEAM, Scope
 
 TEAM_LIMIT = 10_000
+
+
+@prepared
+def _in_sight_of(scope_id: UUID) -> QuerySet[Note, tuple[UUID, str, str]]:
+    notes = Note.objects.filter(Q(scope=TEAM) | Q(scope=scope_id))
+    return notes.values_list("scope", "target", "text")
 
 
 class Notes:
@@ -22,8 +31,7 @@ class Notes:
         profile = run.profile if run.session.is_local else run.setup.profile(run.place.profile)
         if profile.notes:
             sections["This profile's notes"] = [profile.notes]
-        notes = Note.objects.filter(scope__in=[TEAM, run.scope.pk])
-        for scope_id, target, text in notes.values_list("scope", "target", "text"):
+        for scope_id, target, text in _in_sight_of(run.scope.pk):
             if not _limit(run.setup.toolbox, scope_id, target):
                 continue
             heading = "Your notes from earlier conversations"

@@ -49,11 +49,12 @@ class Request:
     most_tokens: int | None = None
     effort: str = ""
     is_fast: bool = False
+    tools_size: int = 0  # If it is known already.
 
     @cached_property
     def size(self) -> int:
         """About as many bytes as the model will read."""
-        return sum(map(size_of, self.messages)) + len(json.dumps(self.tools))
+        return sum(map(size_of, self.messages)) + (self.tools_size or len(json.dumps(self.tools)))
 
     def estimated_tokens(self) -> int:
         return self.size // 4

@@ -12,6 +12,7 @@ TOO_LONG = re.compile(
     r"|maximum (prompt length|number of tokens)|max_model_len|exceeded model token limit",
     re.IGNORECASE,
 )
+NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
 def _too_long(detail: str) -> TooLong:
@@ -37,6 +38,8 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> ModelErro
         404: _("Its provider does not know this model or address."),
         429: _("Its provider is limiting requests."),
     }.get(status)
+    if 300 <= status < 400:
+        reason = _("Its address redirects elsewhere. An admin can enter the new one.")
     if reason is None:
         reason = (
             _("Its provider is having trouble.") if status >= 500 else _("It refused the request.")
@@ -45,12 +48,14 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> ModelErro
         reason,
         detail,
         may_pass=status in (408, 409, 429) or status >= 500,
-        wait=_seconds(headers.get("retry-after", "")),
+        wait=_asked_wait(headers),
     )
 
 
-def _seconds(retry_after: str) -> float | None:
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
+def _asked_wait(headers: Mapping[str, str]) -> float | None:
+    if NUMBER.fullmatch(milliseconds := headers.get("retry-after-ms", "")):
+        return float(milliseconds) / 1000
+    if NUMBER.fullmatch(retry_after := headers.get("retry-after", "")):
         return float(retry_after)
     moment = parse_http_date_safe(retry_after)
     return None if moment is None else max(moment - time.time(), 0)

@@ -4,6 +4,7 @@ The package takes half a second to import, which only a process that calls a mod
 """
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -24,13 +25,19 @@ MOST_EVENTS = 300_000
 
 @lru_cache(maxsize=32)
 def _client(base_url: str, api_key: str) -> "AsyncOpenAI":
+    import httpx2
     import openai
 
     # Every credential is given here, or the package would send this server OpenAI's own.
+    os.environ.pop("OPENAI_CUSTOM_HEADERS", None)
     client = openai.AsyncOpenAI(
         base_url=base_url,
         api_key=api_key or "none",
         max_retries=0,
+        http_client=openai.DefaultAsyncHttpxClient(
+            follow_redirects=False,  # The key and the prompt would go along.
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+        ),
         timeout=openai.Timeout(settings.MODEL_SILENCE_SECONDS, connect=10),
     )
     client.organization = client.project = client.admin_api_key = None

@@ -1,19 +1,29 @@
 """The skills that a turn can use: its audience's own, and the team's."""
 
 from collections.abc import Collection
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
 
 from agent.models import Profile, Skill
 from agent.run import Run
 from agent.tools import registry
+from hermes_core.prepared import prepared
 from sessions.models import TEAM, Scope
 
 INDEX_CHARACTERS = 6000
 SUMMARY_CHARACTERS = 120
 
 
+@prepared
+def _in_sight_of(scope_id: UUID) -> QuerySet[Skill]:
+    skills = Skill.objects.filter(Q(scope=TEAM) | Q(scope=scope_id), is_proposal=False)
+    return skills.defer("content")
+
+
 def within(scope: Scope, profile: Profile) -> dict[str, Skill]:
     """One's own skill hides the team's of the same name."""
-    skills = Skill.objects.filter(scope__in=[TEAM, scope.pk], is_proposal=False).defer("content")
+    skills = _in_sight_of(scope.pk)
     found = {
         s.name: s for s in skills if s.scope_id == TEAM and s.name in (profile.skills or [s.name])
     }

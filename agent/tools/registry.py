@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -37,6 +38,10 @@ class Tool(ABC):
     @property
     @abstractmethod
     def schema(self) -> dict[str, Any]: ...
+
+    @cached_property
+    def size(self) -> int:
+        return len(json.dumps(self.schema))
 
     @abstractmethod
     def parse(self, arguments: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from gateway.contract import Adapter
 from gateway.models.manners import Manners
 from gateway.models.notes import Locker
 from hermes_core.fields import EncryptedJSONField, EncryptedTextField
-from hermes_core.prepared import prepared
+from hermes_core.prepared import insert_unless_there, prepared
 from hermes_core.text import storable
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ class Platform(Manners):
         return cls(kind=kind, slug=slug, **adapters.load(kind).manners)
 
     def find_chat(self, remote_id: str) -> "Chat | None":
-        chat = next(iter(_chats(self.slug, remote_id)), None) if remote_id else None
+        chat = _chats.first(self.slug, remote_id) if remote_id else None
         if chat:
             chat.platform = self
         return chat
@@ -142,13 +142,14 @@ class Platform(Manners):
         is_foreign: bool = False,
     ) -> "Chat":
         """What is given is brought up to date. A room never becomes a direct chat again."""
-        chat = (
-            self.find_chat(remote_id)
-            or self.chats.get_or_create(remote_id=remote_id, defaults={"is_foreign": is_foreign})[0]
-        )
+        name = storable(name)[:200]
+        if not (chat := self.find_chat(remote_id)):
+            new = {"name": name, "sender_id": sender_id, "is_foreign": is_foreign}
+            insert_unless_there(_chat_model()(platform=self, remote_id=remote_id, **new))
+            chat = self.find_chat(remote_id) or self.chats.get(remote_id=remote_id)
         if is_room and not chat.is_room:
             chat.become_room()
-        facts = (storable(name)[:200] or chat.name, sender_id or chat.sender_id)
+        facts = (name or chat.name, sender_id or chat.sender_id)
         if facts != (chat.name, chat.sender_id):
             chat.name, chat.sender_id = facts
             chat.save(update_fields=["name", "sender_id"])
@@ -161,9 +162,13 @@ class Platform(Manners):
         return sorted(policies, key=lambda policy: (not policy.platform_id, not policy.chat_type))
 
 
+def _chat_model() -> type["Chat"]:
+    return apps.get_model("gateway.Chat")
+
+
 @prepared
 def _chats(slug: str, remote_id: str) -> QuerySet["Chat"]:
-    chats: QuerySet[Chat] = apps.get_model("gateway.Chat").objects.filter(platform=slug)
+    chats = _chat_model().objects.filter(platform=slug)
     return chats.filter(Q(remote_id=remote_id) | Q(former_id=remote_id))
 
 

@@ -75,8 +75,7 @@ class Stage:
                 show.messages[message.kind] = message
 
     async def run(self, on_change: Callable[[], None]) -> None:
-        listener = asyncio.create_task(live.listen(drafts.group(self._platform.slug), self._hear))
-        try:
+        with live.hearing(drafts.group(self._platform.slug), self._hear):
             while True:
                 await asyncio.sleep(DELAY_SECONDS)
                 await self._look()
@@ -84,8 +83,6 @@ class Stage:
                     on_change()
                 await self._show_typing()
                 await self.bell.wait(0.2 if self._shows else IDLE_SECONDS)
-        finally:
-            listener.cancel()
 
     def _hear(self, note: live.Note) -> None:
         if show := self._shows.get(note.get("turn", 0)):

@@ -7,20 +7,38 @@ Transactions queue on a lock, because SQLite's own waiting is a sleep of up to 1
 import sqlite3
 import threading
 from collections import defaultdict
+from functools import lru_cache
 from queue import Empty, LifoQueue
 from typing import Any
 
 from django.db import OperationalError
 from django.db.backends.sqlite3 import base
 
-IDLE_CONNECTIONS = 16
+IDLE_CONNECTIONS = 32
+LONGEST_REMEMBERED = 8000
 
 _idle: defaultdict[str, LifoQueue[sqlite3.Connection]] = defaultdict(LifoQueue)
 _writer = threading.Lock()
 
 
+class Cursor(base.SQLiteCursorWrapper):
+    def convert_query(self, query: str, *, param_names: Any = None) -> str:
+        if param_names is None and len(query) < LONGEST_REMEMBERED:
+            return _with_question_marks(query)
+        return super().convert_query(query, param_names=param_names)
+
+
+@lru_cache(maxsize=256)
+def _with_question_marks(query: str) -> str:
+    """As Django does it, which takes longer than SQLite needs to run the query."""
+    return base.FORMAT_QMARK_REGEX.sub("?", query).replace("%%", "%")
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     _is_writer = False
+
+    def create_cursor(self, name: str | None = None) -> Any:
+        return self.connection.cursor(factory=Cursor)
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         self._pool = _idle[str(conn_params["database"])]

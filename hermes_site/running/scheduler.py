@@ -2,6 +2,7 @@ import logging
 from typing import Any
 
 from django.db import connection
+from django_celery_beat.models import PeriodicTask
 from django_celery_beat.schedulers import DatabaseScheduler
 
 from hermes_core.database import DATABASE_DOWN
@@ -12,6 +13,11 @@ logger = logging.getLogger(__name__)
 
 class Scheduler(DatabaseScheduler):
     """For `celery beat`, which would end if the database were away at the wrong moment."""
+
+    def setup_schedule(self) -> None:
+        """A task that a later release has renamed would otherwise be rung for ever."""
+        PeriodicTask.objects.exclude(name__in=list(self.app.conf.beat_schedule)).delete()
+        super().setup_schedule()
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
         pulse.touch()

@@ -36,6 +36,7 @@ def test_with_no_model_the_person_is_told_so(ask):
 def test_the_next_provider_stands_in_and_gets_only_its_own_key(ask, model, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-meant-for-openai")
     monkeypatch.setenv("OPENAI_ORG_ID", "org-meant-for-openai")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: meant-for-another")
     model.will_fail(429, retry_after="3600")
     with Model() as second:
         ProviderFactory(base_url=second.base_url, api_key="", priority=2)
@@ -43,6 +44,13 @@ def test_the_next_provider_stands_in_and_gets_only_its_own_key(ask, model, monke
     assert model.headers[0]["Authorization"] == "Bearer sk-provider-secret"
     assert "meant-for" not in str(second.headers[0])
     assert "secret" not in str(second.headers[0])
+
+
+def test_a_redirect_is_not_followed_with_the_key_and_the_prompt(ask, model):
+    with Model() as elsewhere:
+        model.will_answer({}, 307, {"Location": f"{elsewhere.base_url}/chat/completions"})
+        assert "redirects" in ask("Hello").error
+    assert elsewhere.requests == []
 
 
 def cut_off(exchange):
@@ -112,6 +120,7 @@ def test_an_emoji_split_between_chunks_is_whole(ask, model):
 )
 def test_retry_after_is_read_in_both_its_forms(header, wait):
     assert from_status(429, "", {"retry-after": header}).wait == wait
+    assert from_status(429, "", {"retry-after": header, "retry-after-ms": "250"}).wait == 0.25
 
 
 def test_the_console_tests_a_model_before_it_saves_it(transactional_db, console, model):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hermes_core import later
+from hermes_core import later, loop
 
 
 @pytest.mark.logs_errors
@@ -14,3 +14,18 @@ def test_a_stream_that_fails_halfway_ends_with_an_error(rf):
     half, last, _end = later.stream(rf.get("/"), events()).text.split("\n\n")
     assert half == "data: half"
     assert json.loads(last.removeprefix("event: error\ndata: "))["error"]["code"] == "stream_failed"
+
+
+@pytest.mark.logs_errors
+def test_a_download_that_fails_halfway_is_ended_and_the_server_hears_of_no_error():
+    sent = []
+
+    async def django(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        raise OSError
+
+    async def send(message):
+        sent.append(message)
+
+    loop.run(later.finishing(django)({}, None, send))
+    assert sent[1:] == [{"type": "http.response.body"}]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hermes_core import logs
+from hermes_core import logs, loop
 from hermes_core.environment import Environment
 from hermes_core.errors import BadSetting
 from hermes_site.logs import configuration
@@ -38,6 +38,18 @@ def test_an_entry_is_one_private_line_with_its_turn_and_no_secret(tmp_path):
     }
     assert second["turn"] is None
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_the_turn_follows_its_work_onto_the_loop_and_its_threads():
+    def entry():
+        return json.loads(logs.JsonFormatter().format(record("Hello")))
+
+    async def on_both():
+        return entry(), await loop.in_thread(entry)
+
+    with logs.about_turn(7):
+        assert [each["turn"] for each in loop.run(on_both())] == [7, 7]
+    assert [each["turn"] for each in loop.run(on_both())] == [None, None]
 
 
 def test_writers_that_share_the_file_rotate_it_without_a_gap(tmp_path):

@@ -1,5 +1,11 @@
-from hermes_core.prepared import prepared
-from sessions.models import Session
+import pytest
+from django.db import IntegrityError, transaction
+from django.db.models import F
+from django.forms import model_to_dict
+from django.utils import timezone
+
+from hermes_core.prepared import insert, insert_unless_there, prepared
+from sessions.models import Scope, Session, Turn
 from tests.kit.factories import SessionFactory
 
 
@@ -17,3 +23,32 @@ def test_a_prepared_query_is_built_once_and_takes_each_calls_own_values(db):
     assert sessions(top.pk, "other") == []
     assert [found.owner for found in sessions(top.pk, "it's")] == [below.owner]
     assert len(built) == 2
+
+
+def test_a_prepared_update_changes_only_its_rows_and_takes_values_of_any_kind(db):
+    @prepared
+    def turns(session_id):
+        return Turn.objects.filter(session=session_id)
+
+    ours, other = (
+        Turn.objects.create(session=s, author=s.owner) for s in SessionFactory.create_batch(2)
+    )
+    for now in (timezone.now(), None):
+        changes = {"claim": now and other.session_id, "held_until": now, "error": "100%s"}
+        assert turns.update(ours.session_id, steps=F("steps") + 1, **changes) == 1
+        assert Turn.objects.filter(**changes).get() == ours
+    assert [turns.first(each.session_id).steps for each in (ours, other)] == [2, 0]
+    assert turns.update(None, steps=9) == 0
+
+
+def test_an_inserted_row_reads_back_as_it_was_given(db):
+    owner = SessionFactory().owner
+    session = Session(owner=owner, audience=Scope.objects.of(owner), preferences={"goal": "%s"})
+    for row in (insert(session), insert(Turn(session=session, author=owner, role="guest"))):
+        assert model_to_dict(type(row).objects.get(pk=row.pk)) == model_to_dict(row)
+
+    second = Scope(person=owner, kind=Scope.Kind.PERSON)
+    insert_unless_there(second)
+    assert Scope.objects.get(person=owner) == session.audience
+    with pytest.raises(IntegrityError), transaction.atomic():
+        insert(second)
