@@ -15,8 +15,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
+    LARGEST_FILE,
     MALFORMED,
-    MB,
     Adapter,
     AddressField,
     Capabilities,
@@ -33,6 +33,7 @@ from gateway.contract import (
     SettingsForm,
     Store,
 )
+from gateway.platforms import checks
 from gateway.platforms.bluebubbles import messages, webhook
 from gateway.platforms.bluebubbles.api import HelperAway, Server, segment
 from gateway.platforms.bluebubbles.catch_up import CatchUp
@@ -40,7 +41,7 @@ from gateway.sockets import ALIVE_EVERY
 
 logger = logging.getLogger(__name__)
 
-PERSON = r"\+[1-9][0-9]{5,14}|[^\s@;]+@[^\s@;]+"
+PERSON = rf"{checks.PHONE_NUMBER}|[^\s@;]+@[^\s@;]+"
 # The server answers only once Messages has sent it.
 TEXT_SECONDS, FILE_SECONDS = 150, 300
 
@@ -93,8 +94,8 @@ class BlueBubbles(Adapter):
         text_limit=4000,
         typing_seconds=10,
         rooms=True,
-        download_bytes=50 * MB,
-        upload_bytes=50 * MB,
+        download_bytes=LARGEST_FILE,
+        upload_bytes=LARGEST_FILE,
         messages_per_second=2,
         finds_sent=True,
     )
@@ -102,7 +103,7 @@ class BlueBubbles(Adapter):
 
     @classmethod
     def usual_id(cls, typed: str) -> str:
-        return re.sub(r"[ ().-]", "", typed) if typed.startswith("+") else typed.lower()
+        return checks.number_or_name(typed)
 
     @classmethod
     def split_address(cls, address: str) -> tuple[str, str]:

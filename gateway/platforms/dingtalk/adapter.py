@@ -13,6 +13,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gateway import http
 from gateway.contract import (
+    LARGEST_FILE,
     MB,
     Adapter,
     AddressField,
@@ -99,7 +100,7 @@ class DingTalk(Adapter):
         most_buttons=10,
         reactions=True,
         rooms=True,
-        download_bytes=50 * MB,
+        download_bytes=LARGEST_FILE,
         upload_bytes=20 * MB,
         files_expire=True,
         seconds_between_room_messages=3,  # A robot may post 20 a minute in a group.

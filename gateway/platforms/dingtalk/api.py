@@ -17,6 +17,7 @@ from gateway.contract import (
     Rejected,
     unseen,
 )
+from gateway.platforms import checks
 from gateway.tokens import Token
 from hermes_core.text import without
 
@@ -36,12 +37,7 @@ class Denied(Rejected):
 
 
 def is_own(address: str, oapi_url: str) -> bool:
-    try:
-        url, oapi = httpx.URL(address), httpx.URL(oapi_url)
-    except httpx.InvalidURL:
-        return False
-    is_dingtalk = url.scheme == "https" and url.host.endswith(OWN_DOMAINS)
-    return is_dingtalk or (url.scheme, url.netloc) == (oapi.scheme, oapi.netloc)
+    return checks.is_own(address, OWN_DOMAINS, oapi_url)
 
 
 class Api:

@@ -42,7 +42,7 @@ def read_message(message: Json, robot_name: str) -> Incoming | Ignored:
         context={
             "is_group": is_group,
             "staff_id": "" if is_group else staff,
-            "webhook": message.get("sessionWebhook", ""),
+            "webhook": str(message.get("sessionWebhook", "")),
             "webhook_until": int(message.get("sessionWebhookExpiredTime", 0)) / 1000,
         },
         text=_without_mention("".join(pieces), robot_name),

@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gateway import http
 from gateway.contract import (
+    LARGEST_FILE,
     MB,
     Adapter,
     AddressField,
@@ -77,7 +78,7 @@ class Discord(Adapter):
         reactions=True,
         rooms=True,
         threads=True,
-        download_bytes=50 * MB,
+        download_bytes=LARGEST_FILE,
         upload_bytes=10 * MB,
         messages_per_second=30,  # Of 50 requests, with typing and look-ups to come.
         drops_repeats_for=120,  # Discord says "a few minutes".

@@ -8,6 +8,7 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from gateway.contract import Json, Outgoing, OutgoingFile
+from gateway.platforms import opus
 from gateway.platforms.discord.events import IS_VOICE
 
 # A preview would fetch whatever address a model was talked into writing, secrets and all.
@@ -17,8 +18,6 @@ ROW, BUTTON, GREY, STRING = 1, 2, 2, 3
 BUTTONS_IN_A_ROW = 5
 LONGEST_NONCE = 25
 MOST_COMMANDS = 100
-LARGEST_OGG_PAGE = 65_307
-OPUS_SAMPLES_A_SECOND = 48_000
 LEVEL_WAVEFORM = base64.b64encode(bytes([128] * 64)).decode()  # We do not decode the sound.
 
 
@@ -53,19 +52,10 @@ def with_file(message: Outgoing, file: OutgoingFile, **traits: object) -> Json:
 
 def as_voice(message: Outgoing, file: OutgoingFile) -> Json | None:
     """None unless it can be a voice message, which is Opus in Ogg and has no text."""
-    if file.form != "voice" or message.text.strip() or not (seconds := _opus_seconds(file)):
+    if file.form != "voice" or message.text.strip() or not (seconds := opus.seconds_of(file)):
         return None
     body = with_file(message, file, duration_secs=seconds, waveform=LEVEL_WAVEFORM)
     return body | {"content": None, "flags": IS_VOICE}
-
-
-def _opus_seconds(file: OutgoingFile) -> float:
-    if not re.match(b"OggS.{24}OpusHead", file.content.read(36), re.DOTALL):
-        return 0
-    file.content.seek(max(file.size - LARGEST_OGG_PAGE, 0))
-    # The page that is marked as the last counts the samples.
-    last = re.search(rb"OggS\0[\4\5](.{8})", file.content.read(), re.DOTALL)
-    return int.from_bytes(last[1], "little") / OPUS_SAMPLES_A_SECOND if last else 0
 
 
 def menu(commands: Mapping[str, str]) -> list[Json]:

@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 from imapclient import SEEN, IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
 
-from gateway.contract import BadCredentials, NotSent, Rejected
+from gateway.contract import MB, BadCredentials, NotSent, Rejected
 from gateway.platforms.email.letters import Fetched
 from gateway.platforms.email.settings import login_of, tls_of
 from hermes_core.text import without
@@ -23,7 +23,7 @@ from hermes_core.text import without
 T = TypeVar("T")
 
 STARTTLS_PORT = 143
-LARGEST_MAIL = 36 * 2**20  # What 25 MB of files come to, once encoded.
+LARGEST_MAIL = 36 * MB  # What 25 MB of files come to, once encoded.
 PASSING_TROUBLE = re.compile(r"\[(UNAVAILABLE|INUSE|LIMIT|SERVERBUG)\]|too many", re.IGNORECASE)
 
 

@@ -23,7 +23,7 @@ class HostField(AddressField):
     ]
 
 
-class PasswordField(SecretField):
+class ImapPasswordField(SecretField):
     # Unlike a token, it may have spaces, as Google's app passwords do.
     default_validators = [RegexValidator(r"\A[ -~]*\Z", _("IMAP takes only ASCII characters."))]
 
@@ -57,12 +57,12 @@ class EmailSettings(SettingsForm):
         max_length=100,
         validators=[RegexValidator(rf"\A{ADDRESS}\Z", _("Give one such as agent@example.com."))],
     )
-    password = PasswordField(label=_("Password"))
+    password = ImapPasswordField(label=_("Password"))
     username = forms.CharField(
         label=_("Login name"),
         required=False,
         help_text=_("If empty, the address."),
-        validators=PasswordField.default_validators,
+        validators=ImapPasswordField.default_validators,
     )
     imap_host = HostField(label=_("IMAP server"))
     imap_port = forms.IntegerField(label=_("IMAP port"), initial=993, min_value=1, max_value=65535)

@@ -13,6 +13,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
+    LARGEST_FILE,
+    MB,
     Adapter,
     BadCredentials,
     Capabilities,
@@ -68,8 +70,8 @@ class Feishu(Adapter):
         reactions=True,
         rooms=True,
         threads=True,
-        download_bytes=50 * 2**20,  # What a session keeps. Feishu itself gives 100 MB.
-        upload_bytes=30 * 2**20,
+        download_bytes=LARGEST_FILE,
+        upload_bytes=30 * MB,
         # A chat takes five messages a second, shared among its bots, and an app 1,000 a minute.
         seconds_between_messages=0.5,
         messages_per_second=15,

@@ -16,6 +16,7 @@ from gateway.platforms.feishu.reception import Arrival
 from gateway.sockets import Socket
 
 PING_SECONDS = 120
+MOST_UNFINISHED = 100
 FORBIDDEN, TOO_MANY_CONNECTIONS = "403", "1000040350"
 TAKEN = json.dumps({"code": 200}).encode()
 
@@ -30,9 +31,8 @@ class LongConnection(Socket):
 
     async def serve(self, endpoint: Json) -> None:
         self._service = int(httpx.URL(endpoint["URL"]).params["service_id"])
-        self._ping_seconds = (endpoint.get("ClientConfig") or {}).get(
-            "PingInterval"
-        ) or PING_SECONDS
+        config = endpoint.get("ClientConfig") or {}
+        self._ping_seconds = config.get("PingInterval") or PING_SECONDS
         self.patience = 2.5 * self._ping_seconds  # Each ping is answered.
         await self.dial(endpoint["URL"])
 
@@ -61,6 +61,8 @@ class LongConnection(Socket):
         parts = self._parts[whole := frame.headers["message_id"]]
         parts[int(frame.headers["seq"])] = frame.payload
         if len(parts) < int(frame.headers["sum"]):
+            if len(self._parts) > MOST_UNFINISHED:  # Feishu sends the oldest again, whole.
+                del self._parts[next(iter(self._parts))]
             return
         del self._parts[whole]
         envelope = parsed(b"".join(parts[number] for number in sorted(parts)))

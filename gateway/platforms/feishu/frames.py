@@ -1,5 +1,6 @@
 """The one protobuf message that the long connection carries, in both directions."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
@@ -75,6 +76,6 @@ def _read_varint(source: BytesIO) -> int:
 
 
 def _read(source: BytesIO, size: int) -> bytes:
-    if len(data := source.read(size)) < size:
+    if len(data := source.read(min(size, sys.maxsize))) < size:
         raise ValueError("A frame is cut short.")
     return data

@@ -40,7 +40,7 @@ class Arrival:
         """What to give to `store`."""
         lookups = {MESSAGE: self._message, PRESS: self._press, REACTION: self._reaction}
         if lookup := lookups.get(self._kind):
-            await self._attempt(asyncio.wait_for(lookup(), LOOKUP_SECONDS))
+            await self._attempt(_in_time(lookup()))
         return [RawEvent(self._key, self._stored)] if self._is_wanted else [], self._notes
 
     async def _attempt(self, lookup: Awaitable[None]) -> None:
@@ -134,3 +134,9 @@ class Arrival:
     async def _forwarded(self, message: Json) -> None:
         if message["message_type"] == "merge_forward":
             self._stored["forwarded"] = (await self._api.message(message["message_id"]))[1:]
+
+
+async def _in_time(lookup: Awaitable[None]) -> None:
+    # Not `wait_for`, which before Python 3.12 can swallow the gateway's order to stop.
+    async with asyncio.timeout(LOOKUP_SECONDS):
+        await lookup

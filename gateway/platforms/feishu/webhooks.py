@@ -4,12 +4,12 @@ import time
 from base64 import b64decode
 from hashlib import sha256
 
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from cryptography.hazmat.primitives.padding import PKCS7
+from cryptography.hazmat.primitives.ciphers.modes import CBC
 from django.http import HttpRequest
 from django.utils.crypto import constant_time_compare
 
 from gateway.contract import MALFORMED, Json, parsed
+from gateway.platforms.aes import Decryptor
 
 CHALLENGE = "url_verification"
 # Feishu's last try comes after about seven hours. The inbox knows a repeat for far longer.
@@ -18,9 +18,7 @@ OLDEST_SECONDS = 24 * 3600
 
 def decrypt(key: str, text: str) -> bytes:
     data = b64decode(text)
-    cipher = Cipher(algorithms.AES(sha256(key.encode()).digest()), modes.CBC(data[:16]))
-    decryptor, unpadder = cipher.decryptor(), PKCS7(128).unpadder()
-    return unpadder.update(decryptor.update(data[16:]) + decryptor.finalize()) + unpadder.finalize()
+    return Decryptor(sha256(key.encode()).digest(), CBC(data[:16])).whole(data[16:])
 
 
 def envelope_of(request: HttpRequest, key: str, token: str) -> Json | None:

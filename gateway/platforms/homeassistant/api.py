@@ -74,7 +74,7 @@ class Dialogue(Dialler):
 
 def _error_of(error: Json) -> PlatformError:
     """A service that fails at work may have done a part of it."""
-    is_refused = error["code"] not in ("home_assistant_error", "unknown_error")
+    is_refused = error["code"] not in ("home_assistant_error", "timeout", "unknown_error")
     return (Rejected if is_refused else OutcomeUnknown)(error["message"][:500])
 
 

@@ -11,7 +11,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
-    MB,
+    LARGEST_FILE,
     Adapter,
     BadCredentials,
     Capabilities,
@@ -59,8 +59,8 @@ class Matrix(Adapter):
         reactions=True,
         rooms=True,
         threads=True,
-        download_bytes=50 * MB,
-        upload_bytes=50 * MB,
+        download_bytes=LARGEST_FILE,
+        upload_bytes=LARGEST_FILE,
         drops_repeats_for=24 * 3600,
     )
 

@@ -20,6 +20,9 @@ from gateway.contract import (
 )
 from hermes_core.text import without
 
+# A 403 about the account or the server, and not about the message.
+FOR_AN_ADMIN = ("M_CONSENT_NOT_GIVEN", "M_RESOURCE_LIMIT_EXCEEDED", "M_USER_SUSPENDED")
+
 
 class Absent(Rejected):
     """The homeserver itself, and no proxy before it, says that there is no such thing."""
@@ -101,6 +104,8 @@ class Homeserver:
         if isinstance(error, BadCredentials):
             problem = _("The homeserver did not accept the access token (%s). Give a new one.")
             return BadCredentials(problem % error)
+        if code in FOR_AN_ADMIN:
+            return BadCredentials(str(error))
         if code == "M_LIMIT_EXCEEDED" and (wait := answer.get("retry_after_ms")):
             return NotSent(str(error), wait / 1000)
         if code == "M_NOT_FOUND":

@@ -8,7 +8,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
-    MB,
+    LARGEST_FILE,
     Adapter,
     AddressField,
     Capabilities,
@@ -78,8 +78,8 @@ class Mattermost(Adapter):
         reactions=True,
         rooms=True,
         threads=True,
-        download_bytes=100 * MB,
-        upload_bytes=100 * MB,
+        download_bytes=LARGEST_FILE,
+        upload_bytes=LARGEST_FILE,
         seconds_between_messages=0.5,
         seconds_between_room_messages=0.5,
         drops_repeats_for=25,  # Of the server's 30, some go by before a repeat gets there.

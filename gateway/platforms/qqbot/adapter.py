@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gateway import http
 from gateway.contract import (
-    MB,
+    LARGEST_FILE,
     Adapter,
     AddressField,
     Capabilities,
@@ -94,8 +94,8 @@ class QQBot(Adapter):
         most_buttons=bodies.MOST_ROWS,
         keeps_buttons=True,
         rooms=True,
-        download_bytes=100 * MB,
-        upload_bytes=100 * MB,
+        download_bytes=LARGEST_FILE,
+        upload_bytes=LARGEST_FILE,
         files_expire=True,
         messages_per_second=5,
         drops_repeats_for=60,

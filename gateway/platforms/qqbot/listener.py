@@ -15,7 +15,7 @@ SCHEME = "QQBot "
 
 
 class Listener(SessionSocket):
-    session_enders = (4006, 4007, *range(4900, 4914))
+    session_enders = (4001, 4002, 4006, 4007, *range(4900, 4914))
 
     def __init__(
         self, line: Line, locker: Locker, token: str, session: Session | None, api: Api, name: str
@@ -48,6 +48,8 @@ class Listener(SessionSocket):
             await self._api.token.drop(self.token.removeprefix(SCHEME))
         if code == 4008:
             raise NotSent(_("QQ says that we connect or send too fast."), wait=60)
+        if code in (4010, 4011, 4012):
+            raise BadCredentials(_("QQ does not accept this version (%d). Upgrade.") % code)
         if code in (4013, 4014):
             raise BadCredentials(_("At q.qq.com, allow direct chats, groups and buttons."))
         if code == 4914:

@@ -1,13 +1,13 @@
 """QQ signs its calls with an Ed25519 key that both sides derive from the secret."""
 
 import re
-import time
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.http import HttpRequest
 
 from gateway.contract import Json
+from gateway.platforms import checks
 
 ACKNOWLEDGED, CHALLENGE = 12, 13
 SEED_BYTES = 32
@@ -20,7 +20,7 @@ def _key(secret: str) -> Ed25519PrivateKey:
 
 def is_signed(request: HttpRequest, secret: str) -> bool:
     stamp = request.headers.get("X-Signature-Timestamp", "")
-    if not re.fullmatch("[0-9]{1,12}", stamp) or abs(time.time() - int(stamp)) > FRESH_SECONDS:
+    if not checks.is_recent(stamp, FRESH_SECONDS):
         return False
     try:
         signature = bytes.fromhex(request.headers.get("X-Signature-Ed25519", ""))

@@ -11,7 +11,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
-    MB,
+    LARGEST_FILE,
     Adapter,
     AddressField,
     BadCredentials,
@@ -29,13 +29,15 @@ from gateway.contract import (
     parsed,
     setting_aside,
 )
+from gateway.platforms import checks
 from gateway.platforms.signal import envelopes
 from gateway.platforms.signal.daemon import CutOff, Daemon
 from gateway.platforms.signal.styles import styled
 
-NUMBER = r"\+[1-9][0-9]{5,14}"
+NUMBER = checks.PHONE_NUMBER
 PERSON = rf"{NUMBER}|[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}"
 SLOW_SECONDS = 120  # The daemon answers only when it has uploaded, and sent to every member.
+CURSOR = "cursor"
 CHATTER = {"receiptMessage", "typingMessage"}
 
 
@@ -81,8 +83,8 @@ class Signal(Adapter):
         typing_seconds=15,
         reactions=True,
         rooms=True,
-        download_bytes=50 * MB,
-        upload_bytes=50 * MB,
+        download_bytes=LARGEST_FILE,
+        upload_bytes=LARGEST_FILE,
         messages_per_second=5,
     )
 
@@ -92,7 +94,7 @@ class Signal(Adapter):
 
     @classmethod
     def usual_id(cls, typed: str) -> str:
-        return re.sub(r"[ ().-]", "", typed) if typed.startswith("+") else typed.lower()
+        return checks.number_or_name(typed)
 
     @property
     def account_id(self) -> str:
@@ -108,15 +110,15 @@ class Signal(Adapter):
 
     async def listen(self, line: Line) -> None:
         await self.verify()
-        async with self._daemon.events() as frames:
+        async with self._daemon.events(await self.locker.get(CURSOR)) as frames:
             await line.connected(self.account_id)
-            async for frame in frames:
+            async for event_id, frame in frames:
                 if frame:
-                    await self._take(frame, line)
+                    await self._take(event_id, frame, line)
                 await line.connected(self.account_id)
         raise NotSent(gettext("signal-cli closed the connection."))
 
-    async def _take(self, frame: bytes, line: Line) -> None:
+    async def _take(self, event_id: str, frame: bytes, line: Line) -> None:
         events: list[RawEvent] = []
         mix_up = ""
         with setting_aside(frame.decode(errors="replace"), events):
@@ -125,7 +127,7 @@ class Signal(Adapter):
                 key = f"{envelope.get('sourceUuid')}:{envelope['timestamp']}"
                 # One that could not be decrypted may be sent again, with the same time.
                 events.append(RawEvent(key + "!" * ("exception" in event), event))
-        await line.store(events)
+        await line.store(events, {CURSOR: event_id} if events and event_id else {})
         if mix_up:
             raise BadCredentials(mix_up)
 

@@ -1,6 +1,7 @@
 """signal-cli's HTTP daemon, which reports most failures inside a 200."""
 
 import logging
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 KEEP_ALIVE_SECONDS = 15
 USUAL_WAIT = 60
+EVENT_ID = re.compile(rb"id:([\w-]{1,100})")
 IO_ERROR, THROTTLED, BAD_PARAMETERS, INTERNAL_ERROR = -3, -5, -32602, -32603
 
 
@@ -47,12 +49,17 @@ class Daemon:
         return int(result["timestamp"])
 
     @asynccontextmanager
-    async def events(self) -> AsyncIterator[AsyncIterator[bytes]]:
-        """Each event's JSON. An empty one is a sign of life."""
-        url, query = f"{self._url}/events", {"account": self._account}
-        async with http.stream(self._http, url, held_for=KEEP_ALIVE_SECONDS, params=query) as reply:
-            _check(reply)
-            yield _events_in(reply)
+    async def events(self, after: str | None) -> AsyncIterator[AsyncIterator[tuple[str, bytes]]]:
+        """Each one's id and JSON, or neither for a sign of life. Older daemons give no ids."""
+        async with http.stream(
+            self._http,
+            f"{self._url}/events",
+            held_for=KEEP_ALIVE_SECONDS,
+            params={"account": self._account},
+            headers={"Last-Event-ID": after} if after else {},
+        ) as response:
+            _check(response)
+            yield _events_in(response)
 
     def _error(self, code: int, said: str) -> PlatformError:
         if code == BAD_PARAMETERS and "account" in said:
@@ -63,16 +70,18 @@ class Daemon:
         return {IO_ERROR: CutOff, INTERNAL_ERROR: OutcomeUnknown}.get(code, Rejected)(said)
 
 
-async def _events_in(response: httpx.Response) -> AsyncIterator[bytes]:
+async def _events_in(response: httpx.Response) -> AsyncIterator[tuple[str, bytes]]:
     # Not `aiter_lines`, which also cuts at separators that a message may hold, such as U+2028.
-    rest = b""
+    rest, event_id = b"", ""
     async for chunk in response.aiter_bytes():
         *lines, rest = (rest + chunk).split(b"\n")
         for line in lines:
-            if line.startswith(b"data:"):
-                yield line.removeprefix(b"data:")
+            if named := EVENT_ID.fullmatch(line):
+                event_id = named[1].decode()
+            elif line.startswith(b"data:"):
+                yield event_id, line.removeprefix(b"data:")
             elif line.startswith(b":"):
-                yield b""
+                yield "", b""
 
 
 def _check(response: httpx.Response) -> None:

@@ -20,6 +20,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
+    LARGEST_FILE,
     Adapter,
     AddressField,
     BadCredentials,
@@ -47,7 +48,6 @@ PERSON = r"[UW][A-Z0-9]{2,}"
 # Slack takes a reaction by its name, to remove it too. The gateway has just this one.
 MARK, MARK_NAME = "\N{EYES}", "eyes"
 BUTTONS_IN_A_BLOCK = 25
-LARGEST_FILE = 50 * 2**20  # What a session keeps. Slack itself takes more.
 
 
 class SlackSettings(SettingsForm):

@@ -18,6 +18,7 @@ from gateway.contract import (
     Rejected,
     unseen,
 )
+from gateway.platforms import checks
 from gateway.platforms.ordering import is_after
 from hermes_core.text import without
 
@@ -100,9 +101,7 @@ class WebApi:
 
     def _own(self, address: str) -> str:
         """Whoever shares a remote file chooses its address."""
-        url, api = httpx.URL(address), httpx.URL(self._url)
-        is_slack = url.scheme == "https" and url.host.endswith(OWN_DOMAINS)
-        if is_slack or (url.scheme, url.netloc) == (api.scheme, api.netloc):
+        if checks.is_own(address, OWN_DOMAINS, self._url):
             return address
         raise Rejected(_("That file is not kept by Slack."))
 

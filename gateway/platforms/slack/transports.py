@@ -1,8 +1,6 @@
 """The two ways in: Socket Mode, and signed requests."""
 
 import hmac
-import re
-import time
 from typing import Any
 
 from django.http import HttpRequest
@@ -10,6 +8,7 @@ from django.utils.crypto import constant_time_compare
 from django.utils.translation import gettext as _
 
 from gateway.contract import BadCredentials, Json, Line, parsed
+from gateway.platforms import checks
 from gateway.platforms.slack.catch_up import CatchUp, step_seconds
 from gateway.platforms.slack.reception import Reception
 from gateway.sockets import Socket
@@ -49,9 +48,9 @@ def signature(secret: str, timestamp: str, body: bytes) -> str:
 
 def is_signed(request: HttpRequest, secret: str) -> bool:
     timestamp = request.headers.get("X-Slack-Request-Timestamp", "")
-    if not (secret and re.fullmatch("[0-9]{1,12}", timestamp)):
+    if not (secret and checks.is_recent(timestamp, SIGNED_FOR_SECONDS)):
         return False
-    return abs(time.time() - int(timestamp)) <= SIGNED_FOR_SECONDS and constant_time_compare(
+    return constant_time_compare(
         request.headers.get("X-Slack-Signature", ""), signature(secret, timestamp, request.body)
     )
 

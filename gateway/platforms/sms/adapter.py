@@ -14,6 +14,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
     FURTHEST_BACK,
+    MB,
     Adapter,
     AddressField,
     BadCredentials,
@@ -103,7 +104,7 @@ class Sms(Adapter):
     can = Capabilities(
         text_limit=1600,
         unit="utf-16",
-        download_bytes=5 * 2**20,
+        download_bytes=5 * MB,
         finds_sent=True,
         reports_later=True,
         is_forgeable=True,

@@ -255,9 +255,9 @@ class Telegram(Adapter):
 
     async def set_menu(self, commands: Mapping[str, str]) -> None:
         menu = [
-            {"command": name.replace("-", "_"), "description": summary}
+            {"command": name.replace("-", "_"), "description": summary.strip()[:256] or name}
             for name, summary in commands.items()
-            if len(name) <= 32
+            if re.fullmatch("[a-z0-9_-]{1,32}", name)
         ]
         await self._api.call("setMyCommands", commands=menu[:MOST_COMMANDS])
 

@@ -25,6 +25,12 @@ FILES = {
     "video": "video.mp4",
     "video_note": "video.mp4",
 }
+# Where a block keeps its words, and what goes between several.
+RICH_PARTS = {
+    **dict.fromkeys(("label", "summary", "text", "expression", "alternative_text", "url"), ""),
+    **dict.fromkeys(("blocks", "items", "cells"), "\n"),
+    "caption": "",
+}
 DESCRIPTIONS: dict[str, Callable[[Json], str]] = {
     "venue": lambda it: f"Place: {it['title']}, {it['address']}",
     "location": lambda it: f"Location: {it['latitude']}, {it['longitude']}",
@@ -32,6 +38,11 @@ DESCRIPTIONS: dict[str, Callable[[Json], str]] = {
     "sticker": lambda it: f"Sticker {it.get('emoji', '')}".strip(),
     "poll": lambda it: f"Poll: {it['question']} ({'; '.join(o['text'] for o in it['options'])})",
     "dice": lambda it: f"{it['emoji']} shows {it['value']}",
+    "checklist": lambda it: (
+        f"Checklist: {it['title']} ({'; '.join(t['text'] for t in it['tasks'])})"
+    ),
+    "game": lambda it: f"Game: {it['title']}",
+    "paid_media": lambda it: "Paid media, which bots cannot open",
     "story": lambda it: "A story, which bots cannot open",
     "forward_origin": lambda it: "Forwarded",
 }
@@ -97,12 +108,13 @@ def _name(who: Json) -> str:
 
 def _act(message: Json, sender: Json) -> Json:
     chat = message["chat"]
+    # Outside topics, a reply has a thread id too.
+    topic = int(message["message_thread_id"]) if message.get("is_topic_message") else ""
     return {
         "chat_id": str(chat["id"]),
         "room_name": None if chat["type"] == "private" else chat.get("title", ""),
-        # Outside topics, a reply has a thread id too.
-        "thread_id": str(message["message_thread_id"]) if message.get("is_topic_message") else "",
-        "message_id": str(message["message_id"]),
+        "thread_id": str(topic),
+        "message_id": str(int(message["message_id"])),
         "sender_id": str(sender["id"]),
         "sender_name": _name(sender),
         "is_bot": sender.get("is_bot", False),
@@ -113,16 +125,27 @@ def _text(message: Json) -> str:
     """With the addresses that hide behind its words."""
     entities = message.get("entities") or message.get("caption_entities") or []
     links = [f"[Link: {entity['url']}]" for entity in entities if entity["type"] == "text_link"]
-    return "\n".join([message.get("text") or message.get("caption") or "", *links])
+    text = message.get("text") or message.get("caption") or _rich(message.get("rich_message"))
+    return "\n".join([text, *links])
+
+
+def _rich(node: object, between: str = "") -> str:
+    """The words of a message in blocks, without their styles or pictures."""
+    if isinstance(node, list):
+        return between.join(_rich(each, " | " if isinstance(each, list) else "") for each in node)
+    if isinstance(node, dict):
+        parts = (_rich(node.get(name), gap) for name, gap in RICH_PARTS.items())
+        return " ".join(filter(None, parts))
+    return node if isinstance(node, str) else ""
 
 
 def _quote(message: Json, bot_id: str) -> Quote | None:
+    chosen = message.get("quote", {}).get("text")
     # Every message in a topic is sent as a reply to the note that opened it.
     if not (replied := message.get("reply_to_message")) or "forum_topic_created" in replied:
-        return None
+        return Quote(chosen) if chosen else None  # From another chat or topic.
     author = replied.get("from", {})
-    text = message.get("quote", {}).get("text") or _text(replied)
-    return Quote(text, _name(author), is_ours=str(author.get("id")) == bot_id)
+    return Quote(chosen or _text(replied), _name(author), is_ours=str(author.get("id")) == bot_id)
 
 
 def _files(message: Json) -> list[IncomingFile]:

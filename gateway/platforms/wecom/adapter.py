@@ -12,6 +12,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
+    LARGEST_FILE,
     Adapter,
     AddressField,
     Capabilities,
@@ -98,7 +99,7 @@ class WeCom(Adapter):
         most_buttons=contents.MOST_BUTTONS,
         keeps_buttons=True,
         rooms=True,
-        download_bytes=contents.LARGEST_DOWNLOAD,
+        download_bytes=LARGEST_FILE,
         upload_bytes=contents.LARGEST_UPLOAD,
         files_expire=True,
         seconds_between_messages=2,

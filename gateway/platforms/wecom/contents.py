@@ -6,19 +6,17 @@ from uuid import uuid4
 
 from django.utils.translation import gettext as _
 
-from gateway.contract import Button, Json, Locker, Outgoing, OutgoingFile, PlatformError
+from gateway.contract import MB, Button, Json, Locker, Outgoing, OutgoingFile, PlatformError
 
 USER_ID = r"[A-Za-z0-9][A-Za-z0-9_@.-]{0,127}"
 MOST_BUTTONS = 6
 LONGEST_SHOWN_LABEL = 10
-MEGABYTE = 2**20
-LARGEST_UPLOAD = 20 * MEGABYTE
-LARGEST_DOWNLOAD = 50 * MEGABYTE  # What a session keeps.
+LARGEST_UPLOAD = 20 * MB
 SHOWN_INLINE = {
-    "image/jpeg": ("image", 10 * MEGABYTE),
-    "image/png": ("image", 10 * MEGABYTE),
-    "video/mp4": ("video", 10 * MEGABYTE),
-    "audio/amr": ("voice", 2 * MEGABYTE),
+    "image/jpeg": ("image", 10 * MB),
+    "image/png": ("image", 10 * MB),
+    "video/mp4": ("video", 10 * MB),
+    "audio/amr": ("voice", 2 * MB),
 }
 
 

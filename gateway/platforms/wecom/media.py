@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 
 from gateway import http
 from gateway.contract import Json, OutgoingFile, PlatformError, Rejected, unseen
-from gateway.platforms.wecom.cipher import Decryptor
+from gateway.platforms.wecom.cipher import decryptor_for
 from gateway.platforms.wecom.contents import body, kind_of
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ async def name_of(client: httpx.AsyncClient, url: str) -> str:
 
 async def download(client: httpx.AsyncClient, reference: Json) -> AsyncGenerator[bytes]:
     try:
-        decryptor = Decryptor(reference["aeskey"])
+        decryptor = decryptor_for(reference["aeskey"])
         async with aclosing(http.download(client, reference["url"])) as chunks:
             async for chunk in chunks:
                 yield decryptor.update(chunk)

@@ -1,9 +1,7 @@
 import asyncio
 import logging
 import re
-import time
 from collections.abc import AsyncGenerator, Mapping
-from hashlib import sha256
 from typing import Any
 
 from django import forms
@@ -13,6 +11,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
+    LARGEST_FILE,
     Adapter,
     AddressField,
     Capabilities,
@@ -23,13 +22,13 @@ from gateway.contract import (
     NotSent,
     Outgoing,
     OutgoingFile,
-    RawEvent,
     Rejected,
     SecretField,
     SettingsForm,
     Store,
     unseen,
 )
+from gateway.platforms import checks
 from gateway.platforms.wecom import contents
 from gateway.platforms.wecom.allowance import Allowance
 from gateway.platforms.wecom.contents import body
@@ -88,7 +87,7 @@ class WeComCallback(Adapter):
         buttons=True,
         most_buttons=contents.MOST_BUTTONS,
         keeps_buttons=True,
-        download_bytes=contents.LARGEST_DOWNLOAD,
+        download_bytes=LARGEST_FILE,
         upload_bytes=contents.LARGEST_UPLOAD,
     )
 
@@ -127,16 +126,16 @@ class WeComCallback(Adapter):
         seal = callbacks.Seal(*(self.settings[name] for name in ("token", "aes_key", "corp_id")))
         query, is_trial = request.GET.dict(), request.method == "GET"
         sealed = query["echostr"] if is_trial else callbacks.fields_of(request.body)["Encrypt"]
-        if not (seal.is_signed(query, sealed) and _is_recent(query.get("timestamp", ""))):
+        is_recent = checks.is_recent(query.get("timestamp", ""), SIGNED_FOR_SECONDS)
+        if not (is_recent and seal.is_signed(query, sealed)):
             return _refusal("Check the Token, and this server's clock.")
         try:
             opened = seal.open(sealed)
-            fields = {} if is_trial else callbacks.fields_of(opened)
         except ValueError:
             return _refusal("Check the EncodingAESKey and the Corp ID.")
         if is_trial:
             return _text(opened, 200)
-        store([RawEvent(fields.get("MsgId") or sha256(opened).hexdigest(), fields)])
+        store([callbacks.event_in(opened)])
         return HttpResponse()
 
     def read(self, payload: Any) -> Happening | None:
@@ -178,11 +177,6 @@ class WeComCallback(Adapter):
 
     def download(self, reference: Any) -> AsyncGenerator[bytes]:
         return self._api.download(reference)
-
-
-def _is_recent(timestamp: str) -> bool:
-    is_number = re.fullmatch("[0-9]{1,12}", timestamp)
-    return bool(is_number) and abs(time.time() - int(timestamp)) <= SIGNED_FOR_SECONDS
 
 
 def _text(content: str | bytes, status: int) -> HttpResponse:

@@ -10,13 +10,14 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import ElementTree
 from django.utils.crypto import constant_time_compare
 
-from gateway.contract import Happening, Incoming, IncomingFile, Press
-from gateway.platforms.wecom.cipher import Decryptor
+from gateway.contract import Happening, Incoming, IncomingFile, Press, RawEvent
+from gateway.platforms.wecom.cipher import decryptor_for
 
 Fields = Mapping[str, str]
 
 RANDOM_BYTES, LENGTH_BYTES = 16, 4
-FILE_NAMES = {"image": "image.jpg", "voice": "voice.amr", "video": "video.mp4", "file": "file"}
+FILE_NAMES = {"image": "image.jpg", "voice": "voice.amr", "file": "file"}
+FILE_NAMES |= dict.fromkeys(("video", "shortvideo"), "video.mp4")
 DESCRIBED = {
     "location": ("Location", "Label", "Location_X", "Location_Y"),
     "link": ("Link", "Title", "Description", "Url"),
@@ -36,8 +37,7 @@ class Seal:
 
     def open(self, sealed: str) -> bytes:
         """Raises `ValueError` if it was sealed with another key, or for another company."""
-        decryptor = Decryptor(self.key)
-        plain = (decryptor.update(b64decode(sealed)) + decryptor.finalize())[RANDOM_BYTES:]
+        plain = decryptor_for(self.key).whole(b64decode(sealed))[RANDOM_BYTES:]
         length, rest = int.from_bytes(plain[:LENGTH_BYTES]), plain[LENGTH_BYTES:]
         if rest[length:] != self.corp_id.encode():
             raise ValueError("It is for another company.")
@@ -51,6 +51,14 @@ def fields_of(xml: bytes) -> dict[str, str]:
     except ParseError as error:
         raise ValueError(str(error)) from None
     return {child.tag: child.text or "" for child in root}
+
+
+def event_in(xml: bytes) -> RawEvent:
+    try:
+        fields = fields_of(xml)
+    except ValueError as error:  # It was sealed, so it is WeCom's all the same.
+        return RawEvent.unreadable(xml.decode(errors="replace"), error)
+    return RawEvent(fields.get("MsgId", ""), fields)
 
 
 def read(fields: Fields) -> Happening | None:

@@ -10,6 +10,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
+    LARGEST_FILE,
     Adapter,
     AddressField,
     BadCredentials,
@@ -78,8 +79,8 @@ class Weixin(Adapter):
         unit="utf-16",
         dialect="markdown",
         typing_seconds=7,
-        download_bytes=media.LARGEST,
-        upload_bytes=media.LARGEST,
+        download_bytes=LARGEST_FILE,
+        upload_bytes=LARGEST_FILE,
         seconds_between_messages=1.5,
         messages_per_second=2,
     )

@@ -15,21 +15,17 @@ from django.utils.translation import gettext as _
 
 from gateway import http
 from gateway.contract import Json, NotSent, OutgoingFile, Rejected
+from gateway.platforms.aes import Decryptor
 from gateway.platforms.weixin import api, messages
 from gateway.platforms.weixin.api import Account
 
-LARGEST = 100 * 2**20
 KEY_BYTES = 16
-PADDING = PKCS7(128)
+ECB = modes.ECB()  # noqa: S305  WeChat's choice.
 SHOWN_AS = {
     **dict.fromkeys(("image/jpeg", "image/png", "image/gif", "image/webp"), messages.IMAGE),
     "video/mp4": messages.VIDEO,
 }
 UPLOAD_TYPES = {messages.IMAGE: 1, messages.VIDEO: 2, messages.FILE: 3}
-
-
-def _cipher(key: bytes) -> Cipher[modes.ECB]:
-    return Cipher(algorithms.AES128(key), modes.ECB())  # noqa: S305  WeChat's choice.
 
 
 def address_of(media: Json, cdn: str) -> str:
@@ -58,17 +54,18 @@ async def download(client: httpx.AsyncClient, cdn: str, media: Json) -> AsyncGen
                 async for chunk in chunks:
                     yield chunk
                 return
-            decryptor, unpadder = _cipher(key).decryptor(), PADDING.unpadder()
+            decryptor = Decryptor(key, ECB)
             async for chunk in chunks:
-                yield unpadder.update(decryptor.update(chunk))
-            yield unpadder.update(decryptor.finalize()) + unpadder.finalize()
+                yield decryptor.update(chunk)
+            yield decryptor.finalize()
     except (ValueError, httpx.InvalidURL):
         raise Rejected(_("The file is damaged, or came with the wrong key.")) from None
 
 
 def _sealed(file: OutgoingFile, key: bytes) -> tuple[bytes, str]:
     """The ciphertext, and the checksum of what it hides."""
-    content, padder, encryptor = file.content.read(), PADDING.padder(), _cipher(key).encryptor()
+    content, padder = file.content.read(), PKCS7(128).padder()
+    encryptor = Cipher(algorithms.AES(key), ECB).encryptor()
     sealed = encryptor.update(padder.update(content) + padder.finalize())
     return sealed, hashlib.md5(content, usedforsecurity=False).hexdigest()
 

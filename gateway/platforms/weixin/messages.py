@@ -32,6 +32,7 @@ def read(message: Json) -> Happening | None:
     written = message.get("create_time_ms", 0) / 1000 or time.time()
     files = [_file(item) for item in items if item.get("type") in MEDIA and not _words(item)]
     text = "\n".join(filter(None, map(_words, items)))
+    token = str(message.get("context_token") or "")
     return Incoming(
         chat_id=sender,
         sender_id=sender,
@@ -41,7 +42,7 @@ def read(message: Json) -> Happening | None:
         files=files,
         quote=next((_quote(item["ref_msg"]) for item in items if item.get("ref_msg")), None),
         sent_at=datetime.fromtimestamp(written, UTC),
-        context={"id": message_id, "token": message.get("context_token", ""), "at": written},
+        context={"id": message_id, "token": token, "at": written},
     )
 
 

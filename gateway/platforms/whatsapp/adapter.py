@@ -16,6 +16,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from gateway.contract import (
+    LARGEST_FILE,
+    MB,
     Adapter,
     AddressField,
     BadCredentials,
@@ -39,7 +41,7 @@ SELF_CHAT = "self-chat"
 LOGGED_OUT, FORBIDDEN, REPLACED, RESTART = 401, 403, 440, 515
 EDITABLE_SECONDS = 14 * 60  # After 15 minutes, phones pass over an edit without a word.
 UPLOAD_SECONDS = 120
-LARGEST_INLINE = 16 * 2**20
+LARGEST_INLINE = 16 * MB
 BY_TYPE = {
     "image/jpeg": "image",
     "image/png": "image",
@@ -114,8 +116,8 @@ class WhatsApp(Adapter):
         edits=True,
         reactions=True,
         rooms=True,
-        download_bytes=media.LARGEST,
-        upload_bytes=media.LARGEST,
+        download_bytes=LARGEST_FILE,
+        upload_bytes=LARGEST_FILE,
         seconds_between_room_messages=2,
         messages_per_second=4,
     )

@@ -6,17 +6,16 @@ from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import aclosing
 
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers.modes import CBC
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
-from cryptography.hazmat.primitives.padding import PKCS7
 from django.utils.translation import gettext as _
 from httpx import AsyncClient
 
 from gateway import http
-from gateway.contract import Rejected
+from gateway.contract import LARGEST_FILE, Rejected
+from gateway.platforms.aes import Decryptor
 
-LARGEST = 50 * 2**20
 MAC_BYTES = 10
 MOST_PADDING = 16
 
@@ -29,7 +28,7 @@ async def fetch(client: AsyncClient, server: str, reference: Mapping[str, str]) 
     async with aclosing(http.download(client, server + path)) as chunks:
         async for chunk in chunks:
             sealed += chunk
-            if len(sealed) > LARGEST + MOST_PADDING + MAC_BYTES:
+            if len(sealed) > LARGEST_FILE + MOST_PADDING + MAC_BYTES:
                 raise Rejected(_("It is larger than the limit of 50 MB."))
     try:
         return await asyncio.to_thread(_unseal, sealed, reference["key"], reference["kind"])
@@ -43,6 +42,4 @@ def _unseal(sealed: bytearray, key: str, kind: str) -> bytes:
     body, mac = sealed[:-MAC_BYTES], sealed[-MAC_BYTES:]
     if not hmac.compare_digest(hmac.digest(mac_key, iv + body, "sha256")[:MAC_BYTES], mac):
         raise ValueError
-    decryptor = Cipher(algorithms.AES(cipher_key), modes.CBC(iv)).decryptor()
-    unpadder = PKCS7(algorithms.AES.block_size).unpadder()
-    return unpadder.update(decryptor.update(body) + decryptor.finalize()) + unpadder.finalize()
+    return Decryptor(cipher_key, CBC(iv)).whole(body)

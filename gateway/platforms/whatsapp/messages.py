@@ -13,6 +13,7 @@ LONGER_THAN_A_PHONE_NUMBER = 14
 WRAPPERS = (
     *("ephemeralMessage", "documentWithCaptionMessage", "editedMessage", "associatedChildMessage"),
     *("viewOnceMessage", "viewOnceMessageV2", "viewOnceMessageV2Extension"),
+    "pollCreationMessageV4",
 )
 # What each kind of file is called when it has no name, and the word from which its keys derive.
 FILES = {
@@ -48,6 +49,7 @@ DESCRIPTIONS: dict[str, Callable[[Json], str]] = {
     "pollCreationMessage": _poll,
     "pollCreationMessageV2": _poll,
     "pollCreationMessageV3": _poll,
+    "pollCreationMessageV5": _poll,
     "eventMessage": lambda it: f"Event: {it['name']}",
     "stickerMessage": lambda it: "Sticker",
 }

@@ -86,7 +86,8 @@ class Sidecar:
         answer = self._asked[number := next(self._ids)] = asyncio.Future()
         self._input.write(json.dumps({"id": number, **request}).encode() + b"\n")
         try:
-            trouble = await asyncio.wait_for(answer, settings.PLATFORM_TIMEOUT + held_for)
+            async with asyncio.timeout(settings.PLATFORM_TIMEOUT + held_for):
+                trouble = await answer
         except TimeoutError:
             trouble = OutcomeUnknown(_("WhatsApp did not answer."))
         finally:

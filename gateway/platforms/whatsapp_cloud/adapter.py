@@ -15,7 +15,7 @@ from django.utils.translation import gettext_lazy as _
 
 from gateway import http
 from gateway.contract import (
-    MB,
+    LARGEST_FILE,
     Adapter,
     AddressField,
     BadCredentials,
@@ -97,8 +97,8 @@ class WhatsAppCloud(Adapter):
         most_buttons=messages.MOST_ROWS,
         keeps_buttons=True,
         reactions=True,
-        download_bytes=100 * MB,
-        upload_bytes=100 * MB,
+        download_bytes=LARGEST_FILE,
+        upload_bytes=LARGEST_FILE,
         messages_per_second=20,
         reports_later=True,
     )

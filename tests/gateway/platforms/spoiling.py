@@ -38,6 +38,16 @@ def spoil(event, chance):
             holder[name] = start + chance.choice(TEXT)
 
 
+def spoil_within_types(event, chance):
+    """For a protobuf, in which a field can only be missing or say the wrong thing."""
+    holder, name = chance.choice(list(_places(event)))
+    if isinstance(holder[name], str) and name != "type":
+        holder[name] = chance.choice(TEXT)
+    else:
+        del holder[name]
+    return event
+
+
 def _places(node):
     if isinstance(node, dict | list):
         for name in list(node) if isinstance(node, dict) else range(len(node)):
@@ -64,7 +74,7 @@ class SpoilingJson:
     loads = staticmethod(json.loads)
 
     def __init__(self, seed):
-        self.seed, self.count = seed, 0
+        self.seed = seed
 
     def dumps(self, value, **options):
         if not MARK.search(text := json.dumps(value, **options)):
@@ -74,7 +84,6 @@ class SpoilingJson:
         for event in batch or [value]:
             if "Re: " not in (written := str(event)):  # Our answers repeat the mark.
                 chance = random.Random(f"{self.seed} {MARK.search(written)[1]} {len(event)}")
-                self.count += 1
                 if not batch and chance.random() < 0.1:
                     return text[: chance.randrange(1, len(text))]
                 spoil(event, chance)

@@ -1,7 +1,7 @@
 import httpx
 import pytest
 
-from gateway.contract import Rejected
+from gateway.contract import BadCredentials, Rejected
 from gateway.platforms.matrix import events, media
 from gateway.platforms.matrix.adapter import Matrix
 from gateway.platforms.matrix.api import Homeserver
@@ -125,3 +125,16 @@ def test_a_file_comes_only_from_the_homeserver_and_only_unchanged(intranet):
         loop.run(fetch(file))
     with pytest.raises(Rejected, match="was changed"):
         loop.run(fetch(file | {"hashes": {"sha256": "A" * 43}}))
+
+
+@pytest.mark.parametrize(
+    ("code", "error"), [("M_USER_SUSPENDED", BadCredentials), ("M_FORBIDDEN", Rejected)]
+)
+def test_replies_are_kept_while_the_account_is_suspended(intranet, code, error):
+    async def put():
+        async with httpx.AsyncClient() as client:
+            await Homeserver(client, intranet.url, "token").put("send", json={})
+
+    intranet.pages["/_matrix/client/v3/send"] = ({"errcode": code}, 403)
+    with pytest.raises(error):
+        loop.run(put())

@@ -153,6 +153,7 @@ class TestQQ(OnPlatform):
             (lambda: sessions.wire.close(4009), ["resume"]),
             (lambda: sessions.wire.send({"op": 7}), ["resume"]),
             (lambda: sessions.wire.close(4903), ["identify"]),
+            (lambda: sessions.wire.close(4002), ["identify"]),
         ):
             sessions.greetings.clear()
             end()

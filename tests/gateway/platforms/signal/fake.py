@@ -52,7 +52,7 @@ def listed(value):
 class Signal(Loopback):
     kind = "signal"
     tested_against = "A fake of signal-cli, whose calls an independent client library also makes"
-    after_downtime = "Kept by Signal, but for the first 30 seconds"
+    after_downtime = "Kept; an older daemon loses the first 30 seconds"
 
     def __init__(self):
         super().__init__()
@@ -60,6 +60,7 @@ class Signal(Loopback):
         self.sent, self.reactions, self.typing_in = [], [], []
         self.waiting, self.script = deque(), deque()
         self.has_one_account = False
+        self.streamed = []  # What the daemon can give again.
         self._clock = itertools.count(int(time.time() * 1000))
         self._arrived = threading.Condition()
         self.owner = Person(self, "Owner", OWN_UUID, ACCOUNT)
@@ -134,11 +135,15 @@ class Signal(Loopback):
         exchange.start_stream()
         exchange.stream(":\n")
         exchange.close_connection = True
+        given = int(exchange.headers.get("Last-Event-ID", f"1-{len(self.streamed)}")[2:])
         with self._arrived:
             while not select.select([exchange.connection], [], [], 0)[0]:
                 if self.waiting:
-                    data = json.dumps(self.waiting.popleft(), ensure_ascii=False)
-                    exchange.stream(f"event:receive\ndata:{data}\n\n")
+                    self.streamed.append(self.waiting.popleft())
+                if given < len(self.streamed):
+                    data = json.dumps(self.streamed[given], ensure_ascii=False)
+                    given += 1
+                    exchange.stream(f"id:1-{given}\nevent:receive\ndata:{data}\n\n")
                 else:
                     self._arrived.wait(0.1)
         return None

@@ -60,6 +60,14 @@ class TestSignal(OnPlatform):
         person.sees("Re: [Story] Sunset")
         assert not other.received
 
+    def test_what_went_into_a_dead_connection_is_asked_for_again(self, agent, fake, person):
+        with parts.gateway():
+            person.asks("Before")
+        person.says("Into the void")
+        eventually(lambda: not fake.waiting or fake.streamed.append(fake.waiting.popleft()))
+        with parts.gateway():
+            assert person.waits_for(2) == ["Re: Before", "Re: Into the void"]
+
     def test_a_group_quotes_both_ways_and_gets_styles(self, gateway, fake, person, model):
         there = person.within(fake.room("Team"))
         model.will_say("😀 **Ship** `v2`")

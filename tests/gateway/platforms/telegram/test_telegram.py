@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import httpx
 import pytest
 
 from gateway.models import InboxItem, Platform
+from gateway.platforms.telegram import updates
 from hermes_site.running import parts
 from tests.kit.contract import Contract
 from tests.kit.programs import free_port
@@ -148,3 +151,27 @@ def test_a_webhook_can_keep_the_port_and_path_that_it_had(migrated_site, model, 
     assert httpx.post(f"{url}/tg", json=maya.says("Hi"), headers=secret).status_code == 200
     assert maya.waits_for(1) == ["Re: Hi"]
     assert httpx.get(f"{url}/accounts/login/").status_code == 403
+
+
+def read(**fields):
+    usual = {"message_id": 1, "date": 1, "chat": {"id": 2, "type": "private"}, "from": {"id": 2}}
+    return updates.read({"message": usual | fields}, "3", "@bot")
+
+
+def test_blocks_checklists_and_quotes_from_elsewhere_are_read():
+    cells = [[{"text": "Bolt"}, {"text": "12"}], [{"text": "Nut"}, {"text": "3"}]]
+    blocks = [
+        {"type": "paragraph", "text": ["In ", {"type": "bold", "text": "stock"}]},
+        {"type": "list", "items": [{"label": "1.", "blocks": [{"text": "Count"}]}]},
+        {"type": "table", "cells": cells},
+    ]
+    assert read(rich_message={"blocks": blocks}).text == "In stock\n1. Count\nBolt | 12\nNut | 3"
+    checklist = {"title": "Pack", "tasks": [{"text": "Tent"}, {"text": "Map"}]}
+    assert read(checklist=checklist).text == "[Checklist: Pack (Tent; Map)]"
+    assert read(text="Why?", external_reply={}, quote={"text": "No."}).quote.text == "No."
+
+
+def test_only_the_comma_that_follows_a_mention_is_dropped():
+    incoming = read(text="@bot, :wave: :-)")
+    assert incoming.words == ":wave: :-)"
+    assert replace(incoming, text=":-) hi", thread_id="1").text == ":-) hi"

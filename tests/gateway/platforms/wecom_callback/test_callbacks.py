@@ -41,6 +41,7 @@ def test_the_callbacks_that_wecom_publishes():
     [
         ({"MsgType": "image", "MediaId": "m"}, "", [("image.jpg", False)]),
         ({"MsgType": "voice", "MediaId": "m"}, "", [("voice.amr", True)]),
+        ({"MsgType": "shortvideo", "MediaId": "m"}, "", [("video.mp4", False)]),
         (
             {"MsgType": "location", "Label": "广州", "Location_X": "23.1", "Location_Y": "113.3"},
             "[Location: 广州, 23.1, 113.3]",

@@ -57,6 +57,10 @@ def test_a_bare_lid_counts_only_where_it_cannot_be_a_phone_number():
             {"pollCreationMessageV3": {"name": "When?", "options": [{"optionName": "Now"}]}},
             "[Poll: When? (Now)]",
         ),
+        (
+            {"pollCreationMessageV4": {"message": {"pollCreationMessageV5": {"name": "Who?"}}}},
+            "[Poll: Who? ()]",
+        ),
     ],
 )
 def test_what_is_said(content, text):

@@ -1,0 +1,28 @@
+"""What several adapters ask of an address, a signed time or a typed id."""
+
+import re
+import time
+
+import httpx
+
+PHONE_NUMBER = r"\+[1-9][0-9]{5,14}"
+
+
+def is_own(address: str, domains: tuple[str, ...], base_url: str) -> bool:
+    """Whether it leads to the platform: to one of its domains, or to the server in its settings."""
+    try:
+        url, base = httpx.URL(address), httpx.URL(base_url)
+    except httpx.InvalidURL:
+        return False
+    is_in_domain = url.scheme == "https" and url.host.endswith(domains)
+    return is_in_domain or (url.scheme, url.netloc) == (base.scheme, base.netloc)
+
+
+def is_recent(timestamp: str, seconds: float) -> bool:
+    is_number = re.fullmatch("[0-9]{1,12}", timestamp)
+    return bool(is_number) and abs(time.time() - int(timestamp)) <= seconds
+
+
+def number_or_name(typed: str) -> str:
+    """A phone number without its punctuation, or anything else in lower case."""
+    return re.sub(r"[ ().-]", "", typed) if typed.startswith("+") else typed.lower()
