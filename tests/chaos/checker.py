@@ -22,7 +22,7 @@ class Story:
     shown: list = field(default_factory=list)  # What their chat holds in the end.
     jobs: set = field(default_factory=set)  # Those that the model was told had been made.
     reported: set = field(default_factory=set)  # Commands that the model was told had run.
-    ran: list = field(default_factory=list)  # Each command adds its name to a file.
+    ran: list | None = None  # Each command adds its name to a file, which is read in the end.
 
 
 def faults_in(story):
@@ -93,4 +93,6 @@ def _done_twice(story):
 
 
 def _never_done(story):
-    return (f"{name} never ran" for name in sorted(story.reported - set(story.ran)))
+    if story.ran is None:
+        return [f"the file of commands was not read after {story.said[-1]}"]
+    return [f"{name} never ran" for name in sorted(story.reported - set(story.ran))]

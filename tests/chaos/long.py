@@ -1,4 +1,4 @@
-"""Storms too long for CI: see "Tests" in docs/architecture.md."""
+"""Storms too long for CI: see docs/contributing.md."""
 
 import os
 import re
@@ -48,7 +48,7 @@ def test_nothing_is_lost_or_done_twice(storm, mode):
 
 
 def test_the_checker_notices_broken_fencing(storm, broken):
-    source = broken("sessions/claims.py", "pk=self.turn.pk, claim=self.token", "pk=self.turn.pk")
+    source = broken("sessions/claims.py", "raise ClaimLost", "pass")
     found, _summary = storm(
         "production", source=source, only="freeze worker", messages=400, faults=10, seconds=50
     )

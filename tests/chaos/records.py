@@ -24,7 +24,7 @@ class Diary:
 
 def summary(crowd, stories, injected):
     shown = [text for story in stories for text in story.shown]
-    ran = Counter(name.partition("p")[0] for story in stories for name in story.ran)
+    ran = Counter(name.partition("p")[0] for story in stories for name in story.ran or ())
     return {
         "messages": crowd.verbs.total(),
         **{f"  on {each.kind}": len(crowd.events[each]) for each in crowd.platforms},

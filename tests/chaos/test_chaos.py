@@ -28,6 +28,7 @@ SOUND = Story(
         ({"shown": [*SOUND.shown[:-1], "Making jobp1n3"]}, ["nothing was heard of jobp1n3"]),
         ({"shown": [*SOUND.shown[:2], f"jobp1n3: {FAILED}", SOUND.shown[3]]}, ["p1n1 was lost"]),
         ({"ran": SOUND.ran * 2}, ["runp1n2 ran 2 times"]),
+        ({"ran": None}, ["the file of commands was not read after p1n3"]),
         ({"ran": []}, ["runp1n2 never ran"]),
     ],
 )
