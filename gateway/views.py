@@ -33,5 +33,5 @@ def webhook(request: HttpRequest, slug: str) -> HttpResponse:
     except DATABASE_DOWN:
         return HttpResponse(status=503)
     except MALFORMED as error:
-        logger.warning("%s: a webhook could not be read: %.200r", slug, error)
+        logger.warning("%s: a webhook could not be read: %s", slug, type(error).__name__)
         return HttpResponse("That is not an event.", status=400)
