@@ -10,6 +10,7 @@ TOKEN = re.compile(
     r"""#[^\n]*+|(?:"(?:\\.|[^"\\])*+"|'[^']*+'|\\.|[^\s;&|()`<>"'\\])++|>|[;&|()`\n]""", re.S
 )
 SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "eval", "su"}
+SHUTDOWNS = {"shutdown", "reboot", "halt", "poweroff"}
 # Words that may stand before the program itself.
 LEADS = re.compile(
     r"sudo|doas|env|xargs|nohup|time|timeout|exec|command|nice|setsid|busybox|stdbuf"
@@ -102,10 +103,14 @@ def forbidden(command: str, denied_globs: str = "") -> str:
     if FORK_BOMB.search("".join(command.split())):
         return "a fork bomb"
     globs = [line.strip().lower() for line in denied_globs.splitlines() if line.strip()]
+
+    def is_denied(text: str) -> bool:
+        return any(fnmatchcase(text.lower(), glob) for glob in globs)
+
+    called = {name for name in SHUTDOWNS if f"{name}(" in command}  # Functions, in code.
     for words in _readings(command):
         program, arguments = _split(words)
         paths = [re.sub("^/+", "/", posixpath.normpath(a.removesuffix("*"))) for a in arguments]
-        line = " ".join([program, *arguments]).lower()
         reasons = {
             "deleting a system or home folder": program == "rm"
             and _has(arguments, RECURSIVE)
@@ -113,18 +118,13 @@ def forbidden(command: str, denied_globs: str = "") -> str:
             "formatting or writing to a disk": program.startswith("mkfs")
             or any(map(RAW_DISK.match, _written_to(program, arguments))),
             "killing every process": program == "kill" and arguments[1:][-1:] == ["-1"],
-            "shutting down": (
-                program in ("shutdown", "reboot", "halt", "poweroff")
-                and f"{program}(" not in command
-            )
+            "shutting down": program in SHUTDOWNS - called
             or (program == "systemctl" and _has(arguments, "reboot|poweroff|halt")),
-            "an admin's rule": any(
-                fnmatchcase(text, glob) for glob in globs for text in (line, command.lower())
-            ),
+            "an admin's rule": is_denied(" ".join([program, *arguments])),
         }
         if reason := next((reason for reason, applies in reasons.items() if applies), ""):
             return reason
-    return ""
+    return "an admin's rule" if is_denied(command) else ""
 
 
 def flagged(command: str) -> set[str]:

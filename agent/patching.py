@@ -1,18 +1,27 @@
 """Changing text as a model describes the change. Line endings and a byte-order mark are kept."""
 
 import re
+from bisect import bisect
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from hermes_core.errors import Refused
 
 HEADER = re.compile(r"\*\*\* (Add|Update|Delete|Move) File: (.+?)(?: -> (.+))?")
 MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
+LARGEST_FILE = 5 * 2**20
+MOST_FILES = 50
+MOST_HUNKS = 500
+
+
+def _has_crlf(text: str) -> bool:
+    return text.count("\r\n") * 2 > text.count("\n")
 
 
 def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
     if not old:
         raise Refused("old_string is empty. To make a file, use write_file.")
-    if text.count("\r\n") * 2 > text.count("\n"):
+    if _has_crlf(text):
         old, new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))
     count = text.count(old)
     if count > 1 and not everywhere:
@@ -23,6 +32,8 @@ def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> str:
         raise Refused(
             "old_string is not there. Read the file, and copy the text with its indentation."
         )
+    if count * (len(new) - len(old)) > LARGEST_FILE:
+        raise Refused("That would add more than 5 MB to the file. Use the terminal.")
     return text.replace(old, new)
 
 
@@ -40,44 +51,69 @@ class Change:
     hunks: list[Hunk] = field(default_factory=lambda: [Hunk()])
 
     def added_text(self) -> str:
-        return "".join(f"{line[1:]}\n" for hunk in self.hunks for line in hunk.lines)
+        lines = [line for hunk in self.hunks for line in hunk.lines]
+        if any(line[0] != "+" and line.strip() for line in lines):
+            raise Refused(f"{self.path}: each line of a new file begins with +.")
+        return "".join(f"{line[1:]}\n" for line in lines)
 
     def apply(self, text: str) -> str:
+        hunks = [hunk for hunk in self.hunks if hunk.lines]
+        if not (hunks or self.moved_to):
+            raise Refused(f"{self.path}: the patch gives no lines to change.")
         mark, text = (MARK, text[1:]) if text.startswith(MARK) else ("", text)
-        ending = "\r" if "\r\n" in text else ""
-        lines, start = text.split("\n"), 0
-        for hunk in (hunk for hunk in self.hunks if hunk.lines):
-            old = [line[1:] for line in hunk.lines if line[0] != "+"]
-            at = self._find(lines, old, hunk.anchor, start)
-            present = iter(lines[at : at + len(old)])
-            merged = [line[1:] + ending if line[0] == "+" else next(present) for line in hunk.lines]
-            new = [kept for kept, line in zip(merged, hunk.lines, strict=True) if line[0] != "-"]
-            lines[at : at + len(old)] = new
-            start = at + len(new)
-        return mark + "\n".join(lines)
+        tail = "\r" if _has_crlf(text) else ""
+        lacks_ending = bool(text) and not text.endswith("\n")
+        lines = (f"{text}{tail}\n" if lacks_ending else text).split("\n")
+        finder, new, done = _Finder(self.path, lines), list[str](), 0
+        for hunk in hunks:
+            at = finder.place_of(hunk, done)
+            new += lines[done:at]
+            for line in hunk.lines:
+                if line[0] != "-":
+                    new.append(line[1:] + tail if line[0] == "+" else lines[at])
+                at += line[0] != "+"
+            done = at
+        text = "\n".join(new + lines[done:])
+        return mark + (re.sub(r"\r?\n\Z", "", text) if lacks_ending else text)
 
-    def _find(self, lines: list[str], old: list[str], anchor: str, start: int) -> int:
-        if anchor:
-            anchored = next((at for at in range(start, len(lines)) if anchor in lines[at]), None)
-            start, anchor = (start, "") if anchored is None else (anchored, anchor)
+
+class _Finder:
+    """Where hunks fit, whatever spaces end the lines."""
+
+    def __init__(self, path: str, lines: list[str]) -> None:
+        bare = [line.rstrip() for line in lines]
+        self._path, self._text = path, "\n".join(["", *bare, ""])
+        self._breaks = list(accumulate((len(line) + 1 for line in bare), initial=0))
+
+    def place_of(self, hunk: Hunk, first_line: int) -> int:
+        start = self._breaks[first_line]
+        anchored = self._text.find(hunk.anchor, start) if hunk.anchor else -1
+        if anchored >= 0:
+            start = self._breaks[first_line := bisect(self._breaks, anchored) - 1]
+        old = [line[1:].rstrip() for line in hunk.lines if line[0] != "+"]
         if not old:
-            return start + 1 if anchor else len(lines) - (lines[-1] == "")
-        rest, wanted = (
-            "\n".join(["", *map(str.rstrip, part), ""]) for part in (lines[start:], old)
-        )
-        if (found := rest.find(wanted)) < 0:
+            if hunk.anchor and anchored < 0 and self._text.strip():
+                raise self._missing(f"\n{hunk.anchor}\n")
+            return first_line + 1 if anchored >= 0 else max(len(self._breaks) - 2, first_line)
+        wanted = "\n".join(["", *old, ""])
+        if (found := self._text.find(wanted, start)) < 0:
+            raise self._missing(wanted)
+        if anchored < 0 and self._text.find(wanted, found + 1) >= 0:
             raise Refused(
-                f"{self.path}: these lines are not there:{wanted[:300]}Nothing was changed."
+                f"{self._path}: a hunk fits in several places. Give more lines around it."
             )
-        if not anchor and rest.find(wanted, found + 1) >= 0:
-            raise Refused(f"{self.path}: a hunk fits in several places. Give more lines around it.")
-        return start + rest.count("\n", 0, found)
+        return bisect(self._breaks, found) - 1
+
+    def _missing(self, lines: str) -> Refused:
+        return Refused(f"{self._path}: these lines are not there:{lines[:300]}Nothing was changed.")
 
 
 def parse(patch: str) -> list[Change]:
     """The "*** Begin Patch" format."""
     changes: list[Change] = []
-    for line in patch.replace("\r\n", "\n").strip("\n").split("\n"):
+    # Empty lines before a heading only set it apart. Elsewhere they are lines of the file.
+    lines = re.sub(r"(?<!\n)\n++(?=\*\*\* )", "\n", patch.replace("\r\n", "\n")).strip("\n")
+    for line in lines.split("\n"):
         if header := HEADER.fullmatch(line.rstrip()):
             changes.append(Change(header[1], header[2], header[3]))
         elif line.strip() in ("*** Begin Patch", "*** End Patch", "*** End of File"):
@@ -85,14 +121,17 @@ def parse(patch: str) -> list[Change]:
         elif changes and line.startswith("*** Move to: "):
             changes[-1].moved_to = line.removeprefix("*** Move to: ").strip()
         elif changes and line.startswith("@@"):
-            changes[-1].hunks.append(Hunk(line.strip("@ ")))
+            changes[-1].hunks.append(Hunk(line.rstrip().strip("@ ")))
         elif changes and line[:1] in " +-":
             changes[-1].hunks[-1].lines.append(line or " ")
-        else:
+        elif line.strip():
             raise Refused(
                 f"The patch cannot be read at {line[:80]!r}. After '*** Update File: path', "
                 "each line begins with a space, + or -."
             )
     if not changes:
         raise Refused("The patch changes no file.")
+    hunks = sum(bool(hunk.lines) for change in changes for hunk in change.hunks)
+    if len(changes) > MOST_FILES or hunks > MOST_HUNKS:
+        raise Refused(f"A patch has at most {MOST_FILES} files and {MOST_HUNKS} hunks. Split it.")
     return changes

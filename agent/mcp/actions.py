@@ -1,6 +1,5 @@
 """Every change to MCP servers and their credentials."""
 
-import json
 import re
 
 from django.core.exceptions import ValidationError
@@ -75,7 +74,6 @@ def _list(server: McpServer, credentials: dict[str, str]) -> int:
 
 def note_state(server: McpServer, tools: connections.Listed, trouble: str) -> None:
     if (tools, trouble) != (server.tools, server.trouble):
-        tools = json.loads(json.dumps(tools).replace("\\u0000", "\\ufffd"))
         with transaction.atomic():
             McpServer.objects.filter(pk=server.pk).update(tools=tools, trouble=storable(trouble))
             snapshots.move_on()

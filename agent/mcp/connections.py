@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from agent import errands
 from agent.models import McpServer
 from hermes_core.errors import Refused
+from hermes_core.text import storable
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -78,7 +79,15 @@ async def _list(client: "Client") -> Listed:
             for tool in page.tools
         ]
         if not (cursor := page.next_cursor) or len(tools) >= MOST_TOOLS:
-            return tools[:MOST_TOOLS]
+            return [_storable(tool) for tool in tools[:MOST_TOOLS]]
+
+
+def _storable(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {storable(name): _storable(value) for name, value in data.items()}
+    if isinstance(data, list):
+        return [_storable(item) for item in data]
+    return storable(data) if isinstance(data, str) else data
 
 
 async def list_tools(server: McpServer, credentials: dict[str, str]) -> Listed:

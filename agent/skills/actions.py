@@ -1,6 +1,7 @@
 """Every change to skills."""
 
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 
 from django.db import transaction
 from django.utils import timezone
@@ -56,6 +57,8 @@ def _check(files: Mapping[str, bytes]) -> None:
             raise Refused(
                 _("%r is not a path within the skill, such as scripts/run.py.") % path[:80]
             )
+        if any(str(folder) in files for folder in PurePosixPath(path).parents):
+            raise Refused(_("%r is in a folder that has the name of another file.") % path[:80])
 
 
 @transaction.atomic

@@ -34,8 +34,10 @@ def parse(content: str, folder_name: str = "") -> Document:
     if len(content) > LONGEST:
         raise Refused(_("SKILL.md is longer than %d characters.") % LONGEST)
     content = re.sub(r"\r\n?", "\n", storable(content)).lstrip("\ufeff\n ")
-    if (front := FRONT.match(content[:LONGEST_FRONT])) is None:
+    if (front := FRONT.match(content)) is None:
         raise Refused(_("SKILL.md must begin with a name and a description between two --- lines."))
+    if len(front[1]) > LONGEST_FRONT:
+        raise Refused(_("Between the --- lines, there can be %d characters.") % LONGEST_FRONT)
     fields = {str(key).lower(): value for key, value in _fields(front[1]).items()}
     name, description = (
         " ".join(storable(value).split()) if isinstance(value := fields.get(key), str) else ""
@@ -59,7 +61,7 @@ def _fields(front: str) -> dict[Any, Any]:
     for entry in re.split(r"\n(?=\w)", front.replace("\N{NO-BREAK SPACE}", " ")):
         try:
             fields |= _mapping(yaml.load(entry, yaml.BaseLoader))  # noqa: S506  It makes only strings.
-        except (yaml.YAMLError, RecursionError):
+        except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # As for \U99999999.
             key, _colon, value = entry.partition(":")
             fields[key.strip()] = value.strip().strip("\"'")
     return fields

@@ -1,6 +1,7 @@
 """Finding skills in a folder, an archive or a git repository. Links are never followed."""
 
 import asyncio
+import gzip
 import io
 import os
 import signal
@@ -11,6 +12,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from django.utils.translation import gettext as _
@@ -18,12 +20,24 @@ from django.utils.translation import gettext as _
 from agent.skills.document import Document, parse
 from hermes_core import guard, loop, proxy
 from hermes_core.errors import Refused
+from hermes_core.text import storable
 
 LARGEST = 50 * 2**20  # Packed or unpacked.
 MOST_ENTRIES = 20_000
+LONGEST_PATH = 500
 CLONE_SECONDS = 120
 SKIPPED = {".git", ".archive", ".hub", "node_modules", ".venv", "venv", "__pycache__", "__MACOSX"}
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
+UNREADABLE = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    OverflowError,
+)
 
 Entry = tuple[str, int, Callable[[], bytes]]  # A file's path, its size, and how to read it.
 
@@ -90,31 +104,49 @@ def from_folder(top: Path) -> Found:
 
 
 def from_archive(data: bytes) -> Found:
-    def zipped(archive: zipfile.ZipFile) -> Iterator[Entry]:
-        for member in (member for member in archive.infolist() if not member.is_dir()):
-            size = member.file_size
-            yield member.filename, size, lambda: archive.open(member).read(size)  # noqa: B023
+    try:
+        return _collect(_zipped(data) if zipfile.is_zipfile(io.BytesIO(data)) else _tarred(data))
+    except UNREADABLE:
+        raise Refused(_("That is not a zip or tar archive that can be read.")) from None
 
-    def tarred(archive: tarfile.TarFile) -> Iterator[Entry]:
+
+def _zipped(data: bytes) -> Iterator[Entry]:
+    def read(member: zipfile.ZipInfo) -> bytes:
+        # Python would unpack the other methods without a limit.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise Refused(_("Pack the zip file with its usual method, deflate."))
+        return archive.open(member).read(member.file_size)
+
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    for member in archive.infolist():
+        if not member.filename.endswith("/"):
+            yield member.filename, member.file_size, partial(read, member)
+
+
+def _tarred(data: bytes) -> Iterator[Entry]:
+    if data.startswith(b"\x1f\x8b"):  # Here, because tarfile reads a header of any size.
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(2 * LARGEST + 1)
+        if len(data) > 2 * LARGEST:
+            raise _too_large()
+    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
         for member in archive:
             file = archive.extractfile(member) if member.isfile() else None
-            yield member.name if file else "", member.size, file.read if file else bytes
+            yield member.name if file else "", abs(member.size), file.read if file else bytes
 
-    try:
-        if zipfile.is_zipfile(io.BytesIO(data)):
-            return _collect(zipped(zipfile.ZipFile(io.BytesIO(data))))
-        with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-            return _collect(tarred(archive))
-    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError):
-        raise Refused(_("That is not a zip or tar archive that can be read.")) from None
+
+def _too_large() -> Refused:
+    return Refused(_("A source holds at most 50 MB, in %d files.") % MOST_ENTRIES)
 
 
 def _read(entries: Iterable[Entry]) -> dict[PurePosixPath, bytes]:
     files, total = {}, 0
-    for count, (name, size, read) in enumerate(entries):
+    for count, (name, size, read) in enumerate(entries, 1):
         if (total := total + size) > LARGEST or count > MOST_ENTRIES:
-            raise Refused(_("A source holds at most 50 MB, in %d files.") % MOST_ENTRIES)
-        if name and SKIPPED.isdisjoint((path := PurePosixPath(name.replace("\\", "/"))).parts):
+            raise _too_large()
+        if len(name) > LONGEST_PATH:
+            raise Refused(_("A path in it is longer than %d characters.") % LONGEST_PATH)
+        path = PurePosixPath(storable(name).replace("\\", "/"))
+        if name and SKIPPED.isdisjoint(path.parts):
             files[path] = read()
     return files
 

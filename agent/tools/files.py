@@ -8,8 +8,6 @@ from agent.sandbox.kinds import why_off
 from agent.tools.registry import Effect, tool
 from hermes_core.errors import NotFound, Refused
 
-LARGEST_PATCHED = 5 * 2**20
-
 Path = Annotated[str, Field(min_length=1, max_length=4096)]
 
 
@@ -45,7 +43,7 @@ def patch(
     """Replace exact text in one file, or apply a patch to several."""
     texts: dict[str, str | None] = {}
     if mode == "patch" or (patch and not old_string):
-        for change in patching.parse(patch):
+        for change in _changes(run, patch):
             _plan(run, change, texts)
     elif not path or new_string is None:
         raise Refused("Give path, old_string and new_string.")
@@ -65,7 +63,19 @@ def patch(
 
 def _text(run: Run, path: str) -> str:
     """Bytes that are not UTF-8 go back as they came."""
-    return workspace.read(run, path, most_bytes=LARGEST_PATCHED).decode(errors="surrogateescape")
+    data = workspace.read(run, path, most_bytes=patching.LARGEST_FILE)
+    return data.decode(errors="surrogateescape")
+
+
+def _changes(run: Run, patch: str) -> list[patching.Change]:
+    """With one name for each file, or a move from a to ./a would remove it."""
+    changes = patching.parse(patch)
+    paths = [path for change in changes for path in (change.path, change.moved_to) if path]
+    usual = workspace.ask(run, "usual_names", paths=paths) if len(paths) > 1 else {}
+    for change in changes:
+        change.path = usual.get(change.path, change.path)
+        change.moved_to = usual.get(change.moved_to)
+    return changes
 
 
 def _plan(run: Run, change: patching.Change, texts: dict[str, str | None]) -> None:

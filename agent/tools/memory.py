@@ -39,7 +39,7 @@ def memory(
         raise Refused("This person's role cannot change the room's memory.")
     for operation in operations:
         _apply(operation, entries)
-    return {"entries": notes.rewrite(run.scope, target, entries)}
+    return {"entries": notes.rewrite(run.scope, target, entries, run.setup.toolbox)}
 
 
 def _add_unseen(run: Run, operations: list[Operation]) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def _add_unseen(run: Run, operations: list[Operation]) -> dict[str, Any]:
     entries = notes.hold(own, "user")
     for operation in operations:
         _apply(operation, entries)
-    notes.rewrite(own, "user", entries)
+    notes.rewrite(own, "user", entries, run.setup.toolbox)
     return {"saved": "for this person's direct conversations"}
 
 

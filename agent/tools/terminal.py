@@ -1,4 +1,5 @@
 import asyncio
+import re
 import time
 from typing import Annotated, Any, Literal
 
@@ -16,6 +17,7 @@ from hermes_core.errors import Refused
 
 LONGEST_WAIT_SECONDS = 1200
 SHELL = ["sh", "-c", 'exec "$(command -v bash || echo sh)" -c "$0"']
+LONGEST_COMMAND = 100_000
 
 Seconds = Annotated[int, Field(ge=0)]
 
@@ -23,7 +25,7 @@ Seconds = Annotated[int, Field(ge=0)]
 @tool(toolset="terminal", effect=Effect.OUTSIDE, why_off=kinds.why_off, runs="command")
 def terminal(
     run: Run,
-    command: Annotated[str, Field(min_length=1, max_length=100_000)],
+    command: Annotated[str, Field(min_length=1, max_length=LONGEST_COMMAND)],
     background: bool = False,
     timeout: Seconds = 0,
     workdir: str = "",
@@ -74,15 +76,17 @@ def process(
     run: Run,
     action: Literal["list", "poll", "log", "wait", "kill", "write", "submit", "close"],
     session_id: str = "",
-    data: Annotated[str, "Input for write; submit adds Enter."] = "",
+    data: Annotated[
+        str, Field(max_length=LONGEST_COMMAND), "Input for write; submit adds Enter."
+    ] = "",
     timeout: Seconds = 0,
 ) -> dict[str, Any]:
     """Follow or control a background command."""
     processes = Process.objects.filter(scope=run.scope).order_by("-id")
     if action == "list":
         return {"processes": [_describe(found) for found in processes.defer("output")[:20]]}
-    number = session_id.removeprefix("proc_")
-    if not (found := processes.filter(pk=number).first() if number.isdecimal() else None):
+    named = re.fullmatch("(?:proc_)?([0-9]{1,18})", session_id)
+    if not (found := processes.filter(pk=named[1]).first() if named else None):
         raise Refused("There is no such background command. Use the list action.")
     if action not in ("poll", "log", "wait") and found.turn.author != run.person:
         raise Refused("Someone else started that command, and it has their rights.")

@@ -1,6 +1,6 @@
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from agent.run import Run
 from agent.tools.registry import Effect, tool
@@ -12,7 +12,7 @@ LONGEST_ITEM = 1000
 
 
 class Item(BaseModel, coerce_numbers_to_str=True):
-    id: str
+    id: Annotated[str, Field(max_length=100)]
     content: str | None = None
     status: Literal["pending", "in_progress", "completed", "cancelled"] | None = None
 

@@ -23,7 +23,7 @@ def text_of(fetched: Fetched) -> str:
 def _decoded(fetched: Fetched) -> str:
     try:
         return fetched.body.decode(fetched.charset or "utf-8-sig", errors="replace")
-    except LookupError:
+    except (LookupError, ValueError):
         raise Refused(f"Its character set, {fetched.charset!r}, is unknown.") from None
 
 
@@ -42,7 +42,7 @@ def _from_pdf(data: bytes) -> str:
     try:
         pages = pypdf.PdfReader(io.BytesIO(data)).pages
         text = "\n\n".join(page.extract_text() for page in islice(pages, MOST_PAGES))
-    except pypdf.errors.PyPdfError as error:
+    except Exception as error:  # noqa: BLE001  For a damaged file, pypdf raises errors of any kind.
         raise Refused(f"The PDF cannot be read: {error}") from None
     if not text.strip():
         raise Refused("The PDF has no text, only images.")

@@ -75,6 +75,11 @@ def test_some_commands_never_run(command):
     assert dangers.forbidden(command, "\r\n terraform destroy* \r\n")
 
 
+def test_an_admins_rule_fits_a_whole_line_or_one_of_very_many_commands():
+    assert dangers.forbidden("a; b", "A; B")
+    assert dangers.forbidden("a;" * 5000 + "b c", "*z*\nb *")
+
+
 @sandbox
 def test_each_approval_in_a_turn_releases_its_own_command(gateway, maya, model):
     model.will_call("terminal", command=guarded("first"))

@@ -1,3 +1,5 @@
+import difflib
+import random
 import re
 
 import pytest
@@ -34,6 +36,8 @@ def test_a_patch_changes_several_files_or_none(use):
     assert use("terminal", command="ls")["output"] == "a\nb"
     use("patch", mode="patch", patch=f"{patch}*** Move to: d\n@@\n-a\n+A\n*** End Patch")
     assert use("terminal", command="grep . *")["output"] == "c:c\nd:A"
+    use("patch", patch="*** Move File: d -> /workspace/./d")
+    assert use("read_file", path="d")["content"] == "1|A"
 
 
 @pytest.mark.parametrize(
@@ -43,12 +47,49 @@ def test_a_patch_changes_several_files_or_none(use):
         ("\ufeffa\r\nb \r\n", " a\n+x\n b", "\ufeffa\r\nx\r\nb \r\n"),
         ("def f:\n x\ndef g:\n x\n", "@@ def g: @@\n- x\n+ y", "def f:\n x\ndef g:\n y\n"),
         ("a\n", "@@\n+z", "a\nz\n"),
+        ("a\r\nb", "@@\n+z", "a\r\nb\r\nz"),
+        ("a\nb\n", "-a\n+A\n\n*** End Patch", "A\nb\n"),
         ("a\n\nb\nc", "@@\n a\n\n-b\n@@\n-c\n+d", "a\n\nd"),
     ],
 )
 def test_hunks_apply_and_keep_the_files_form(text, hunks, patched):
     [change] = patching.parse(f"*** Update File: f\n{hunks}")
     assert change.apply(text) == patched
+
+
+def test_a_diff_applies_to_any_form_of_file():
+    dice = random.Random(1)
+    for _ in range(500):
+        old = [f"line {n}" for n in range(dice.randint(2, 9))]
+        fates = ([[line], [line], [], [line, "new"], ["new", line]] for line in old)
+        new = [line for fate in fates for line in dice.choice(fate)] + ["last"]
+        ending = dice.choice(["\n", "\r\n"])
+        end = dice.choice([ending, ""])
+        hunks = list(difflib.unified_diff(old, new, lineterm="", n=1))[2:]
+        [change] = patching.parse("\n".join(["*** Update File: f", *hunks]))
+        assert change.apply(ending.join(old) + end) == ending.join(new) + end
+
+
+@pytest.mark.parametrize(
+    ("patch", "cause"),
+    [
+        ("*** Update File: f", "no lines"),
+        ("*** Update File: f\n@@ def gone():\n+x", "not there"),
+        ("*** Update File: f\n" + "@@\n+x\n" * 501, "500 hunks"),
+        ("*** Delete File: f\n" * 51, "50 files"),
+    ],
+    ids=lambda text: text[-10:],
+)
+def test_a_patch_that_cannot_be_meant_is_refused(patch, cause):
+    with pytest.raises(Refused, match=cause):
+        patching.parse(patch)[0].apply("a\n")
+
+
+def test_a_new_file_has_only_added_lines_and_a_replacement_is_bounded():
+    with pytest.raises(Refused, match="begins with"):
+        patching.parse("*** Add File: f\n- a list")[0].added_text()
+    with pytest.raises(Refused, match="5 MB"):
+        patching.replace("a" * 10**5, "a", "b" * 100, everywhere=True)
 
 
 def test_an_ambiguous_change_is_refused():
@@ -65,6 +106,7 @@ def test_globs_take_braces_and_any_depth(use):
     assert re.findall(r"\w\.(?:py|ts|md)", found) == ["a.py", "b.py"]
     found = str(use("search_files", pattern="hit", file_glob="*.{py,ts}"))
     assert sorted(re.findall(r"\w\.(?:py|ts|md)", found)) == ["a.py", "b.py", "c.ts"]
+    assert "100 patterns" in use("search_files", pattern="{a,b}" * 40, target="files")["error"]
 
 
 def test_an_ordinary_word_among_credentials_is_not_hidden(use):

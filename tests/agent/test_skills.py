@@ -1,4 +1,6 @@
+import gzip
 import io
+import random
 import subprocess
 import tarfile
 import zipfile
@@ -163,3 +165,39 @@ def test_sources_are_searched_and_installed_from(console, repository, web, intra
     assert ("git failed" in page, "private address" in page, intranet.visits) == (True, True, [])
     console.post("/admin/agent/skill/install/", {"address": repository, "name": "payroll"})
     assert Skill.objects.get().name == "payroll"
+
+
+@pytest.mark.parametrize("escape", ["\\U00110000", "\\U99999999"])
+def test_an_escape_that_is_no_character_stays_text(escape):
+    assert document.parse(f'---\ndescription: "{escape}"\n---', "a").description == escape
+
+
+def test_an_archive_cannot_unpack_without_end():
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("a/SKILL.md", skill_md())
+    with pytest.raises(Refused, match="deflate"):
+        sources.from_archive(data.getvalue())
+    header = tarfile.TarInfo("header")
+    header.type, header.size = tarfile.XHDTYPE, 2**30
+    with pytest.raises(Refused, match="50 MB"):
+        sources.from_archive(gzip.compress(header.tobuf()) + gzip.compress(bytes(2**20)) * 1024)
+    with pytest.raises(Refused, match="path in it"):
+        sources.from_archive(zipped({"a/" * 30_000 + "b": ""}))
+
+
+def test_a_damaged_archive_is_read_or_refused():
+    dice, whole, causes = random.Random(1), zipped({"é/SKILL.md": skill_md()}), set()
+    for _ in range(1000):
+        damaged = bytearray(whole)
+        damaged[dice.randrange(len(whole))] = dice.randrange(256)
+        try:
+            sources.from_archive(bytes(damaged))
+        except Refused as refusal:
+            causes.add(str(refusal))
+    assert "That is not a zip or tar archive that can be read." in causes
+
+
+def test_a_name_is_a_file_or_a_folder(console):
+    page = upload(console, {"a/SKILL.md": skill_md(), "a/run": "", "a/run/now": ""})
+    assert "the name of another file" in page
+    assert not Skill.objects.exists()

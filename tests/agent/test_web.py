@@ -2,7 +2,9 @@ import gzip
 
 import pytest
 
+from agent.web import reading
 from hermes_core import guard
+from hermes_core.errors import Refused
 
 PARAGRAPH = "The harbour was rebuilt in spring, and the ferries now leave from the northern pier. "
 ARTICLE = f"<html><body><nav>Menu</nav><article><h1>Käse</h1><p>{PARAGRAPH * 5}</p></article>"
@@ -61,6 +63,18 @@ def test_pages_and_pdfs_are_read_as_text(use, web):
     assert "Menu" not in article["content"]
     assert (plain["content"], pdf["content"]) == ("Käse", "Timetable")
     assert "404" in missing["error"]
+
+
+@pytest.mark.parametrize(
+    ("charset", "body", "cause"),
+    [
+        ("idna", b"\xff", "character set"),
+        (None, PDF.replace(b"(Timetable) Tj", b"/a /b Td 1 TJ"), "PDF"),
+    ],
+)
+def test_what_cannot_be_read_is_refused(charset, body, cause):
+    with pytest.raises(Refused, match=cause):
+        reading.text_of(guard.Fetched("", "text/plain", charset, body))
 
 
 def test_a_private_address_is_refused_by_name_by_number_and_after_a_redirect(use, web, intranet):

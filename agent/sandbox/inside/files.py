@@ -21,6 +21,7 @@ MISSING = 3  # An exit status.
 LONGEST_LINE = 2000
 PAGE_CHARACTERS = 30_000
 LARGEST_SEARCHED = 20 * 2**20
+MOST_SPELLINGS = 100
 # Tools make these again, so checkpoints and searches leave them out.
 DERIVED = {"node_modules", ".venv", "venv", "__pycache__", ".cache", ".local", ".npm"}
 OUT = sys.stdout.buffer
@@ -89,6 +90,14 @@ def write(path: str) -> None:
         draft.unlink(missing_ok=True)
 
 
+def usual_names(paths: list[str]) -> dict[str, str]:
+    files = {path: Path(path).expanduser() for path in paths}
+    return {
+        path: str(file.parent.resolve() / file.name).removeprefix(f"{Path.cwd()}/")
+        for path, file in files.items()
+    }
+
+
 def remove(path: str) -> None:
     Path(path).expanduser().unlink()
 
@@ -113,18 +122,22 @@ def walk(top: Path, skipped: set[str] = DERIVED) -> Iterator[Path]:
         yield from (Path(folder, name) for name in [*sorted(files), *folders])
 
 
-def spellings(glob: str) -> list[str]:
+def spellings(glob: str) -> Iterator[str]:
     """For fnmatch, which knows no braces, and whose * crosses folders anyway."""
     if braces := re.search(r"\{([^{}]*)\}", glob):
         before, after = glob[: braces.start()], glob[braces.end() :]
-        return [each for word in braces[1].split(",") for each in spellings(before + word + after)]
-    return [glob, glob.replace("**/", "")]
+        for word in braces[1].split(","):
+            yield from spellings(before + word + after)
+    else:
+        yield glob
 
 
 def search(path: str, glob: str, pattern: str, mode: str, context: int, limit: int) -> Any:
     top = Path(path).expanduser()
     top.stat()
-    globs = spellings(glob)
+    if len(globs := list(islice(spellings(glob), MOST_SPELLINGS + 1))) > MOST_SPELLINGS:
+        sys.exit(f"The glob's braces make more than {MOST_SPELLINGS} patterns.")
+    globs += [each.replace("**/", "") for each in globs]
     files = (
         file
         for file in (walk(top, DERIVED | {".git"}) if top.is_dir() else [top])
@@ -195,5 +208,5 @@ if __name__ == "__main__":
             OUT.write(json.dumps(result).encode())
     except FileNotFoundError:
         sys.exit(MISSING)
-    except (OSError, ValueError, re.error) as error:
+    except (OSError, ValueError, RuntimeError, OverflowError, MemoryError, re.error) as error:
         sys.exit(f"{type(error).__name__}: {error}")

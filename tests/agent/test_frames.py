@@ -1,0 +1,42 @@
+"""Whatever comes down the line from a sandbox gives a status or a refusal."""
+
+import asyncio
+import random
+import socket
+from contextlib import closing
+
+from agent.sandbox.capture import Capture
+from agent.sandbox.inside.runner import CONNECT, DATA, EXIT, HEADER
+from agent.sandbox.job import Job
+from hermes_core import loop
+from hermes_core.errors import Refused
+
+
+def frame(dice):
+    data = dice.choice([b"", b"\7", b"\xff\0\x1b["])
+    kind, channel = (
+        dice.choice([DATA, DATA, CONNECT, EXIT, b"?"]),
+        dice.choice([0, 1, 2, 2**32 - 1]),
+    )
+    return HEADER.pack(kind, channel, dice.choice([len(data)] * 9 + [9, 2**32 - 1])) + data
+
+
+async def status_after(frames):
+    ours, its = socket.socketpair()
+    with (
+        its,
+        socket.socket() as errors,
+        closing(Job(await asyncio.open_connection(sock=ours), errors)) as job,
+    ):
+        its.sendall(frames)
+        its.shutdown(socket.SHUT_WR)
+        try:
+            return await job.finish(Capture().add)
+        except Refused:
+            return None
+
+
+def test_any_frames_end_in_a_status_or_a_refusal():
+    dice = random.Random(1)
+    lines = (b"".join(frame(dice) for _ in range(dice.randrange(9))) for _ in range(200))
+    assert {loop.run(status_after(line)) for line in lines} >= {None, 7, 255}
