@@ -10,8 +10,9 @@ from acp import schema
 from accounts.actor import Actor
 from agent import questions
 from agent.models import Question
+from gateway import outcomes
 from gateway.acp import projects
-from gateway.programs import content, turns
+from gateway.programs import content
 from gateway.rendering import fenced
 from hermes_core.errors import NotFound, Refused
 from hermes_core.loop import in_thread
@@ -98,7 +99,7 @@ class Agent:
         finally:
             for task in asking:
                 task.cancel()
-        ended = await in_thread(turns.outcome, turn.pk)
+        ended = await outcomes.final(turn.pk)
         if ended.state == Turn.State.FAILED:
             raise acp.RequestError(-32603, ended.text)
         if not ended.is_answered:
@@ -133,7 +134,7 @@ class Agent:
         for call in event.get("calls", []):
             begun = schema.ToolCallStart(
                 tool_call_id=call["id"],
-                title=f"{call['name']} {turns.preview(call)}".strip(),
+                title=f"{call['name']} {outcomes.preview(call)}".strip(),
                 kind=KINDS.get(call["name"], "other"),
                 status="in_progress",
             )
@@ -142,7 +143,7 @@ class Agent:
             result = schema.TextContentBlock(text=event["text"])
             ended = schema.ToolCallProgress(
                 tool_call_id=event["call"],
-                status="failed" if result.text.startswith('{"error"') else "completed",
+                status="failed" if outcomes.is_failure(result.text) else "completed",
                 content=[schema.ContentToolCallContent(content=result)],
             )
             await self._editor.session_update(session_id, ended)

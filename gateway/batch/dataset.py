@@ -9,6 +9,8 @@ from typing import Any
 from hermes_core.errors import Refused
 from sessions.actions import check_message
 
+IGNORED = ("image", "docker_image", "cwd")
+WHY_IGNORED = "Each prompt gets an empty workspace in the site's sandbox."
 # For each toolset, the percentage of prompts that get it.
 DISTRIBUTIONS = {
     "default": "web 100 vision 100 image_gen 100 terminal 100 file 100 browser 100",
@@ -40,7 +42,9 @@ def read(path: Path, warn: Callable[[str], None]) -> list[str]:
     for number, line in enumerate(lines, 1):
         try:
             if text := line.decode("utf-8-sig").strip():
-                prompts.append(_prompt(json.loads(text), lambda why: warn(f"Line {number}: {why}")))  # noqa: B023
+                prompts.append(_prompt(entry := json.loads(text)))
+                if ignored := next(filter(entry.get, IGNORED), ""):
+                    warn(f"Line {number}: {ignored} is ignored. {WHY_IGNORED}")
         except UnicodeDecodeError:
             warn(f"Line {number} is skipped: it is not UTF-8 text.")
         except (ValueError, RecursionError, Refused) as error:
@@ -50,12 +54,10 @@ def read(path: Path, warn: Callable[[str], None]) -> list[str]:
     return prompts
 
 
-def _prompt(entry: Any, warn: Callable[[str], None]) -> str:
+def _prompt(entry: Any) -> str:
     if not isinstance(entry, dict) or not isinstance(prompt := entry.get("prompt"), str):
         raise Refused('it has no "prompt" of text.')
     check_message(prompt)
-    if ignored := [name for name in ("image", "docker_image", "cwd") if entry.get(name)]:
-        warn(f"{ignored[0]} is ignored. Each prompt gets an empty workspace in the site's sandbox.")
     return prompt
 
 

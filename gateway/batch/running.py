@@ -23,6 +23,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from pydantic import BaseModel
 
 from accounts.actor import Actor
 from accounts.models import User
@@ -37,6 +38,18 @@ JOB = "batch"
 LOOK_SECONDS = 0.1
 SEARCH_SECONDS = 3
 COUNTED = ("completed", "partial", "over_budget")
+
+
+class Checkpoint(BaseModel):
+    key: str
+    digest: str
+
+
+class Line(BaseModel):
+    """What is read back from a batch's file."""
+
+    prompt_index: int
+    tool_stats: dict[str, dict[str, int]]
 
 
 @dataclass
@@ -88,7 +101,7 @@ class Batch:
             self._write(path.name, json.dumps(new))
         elif not resumes:
             raise Refused(f"{self.folder} has a run already. Add --resume, or choose another name.")
-        if (saved := _parsed(path.read_bytes(), path)).get("digest") != digest:
+        if (saved := _parsed(path.read_bytes(), path, Checkpoint))["digest"] != digest:
             raise Refused("The prompts or the batch size differ from those this run began with.")
         return str(saved["key"])
 
@@ -217,13 +230,15 @@ class Batch:
 
 
 def _lines(path: Path) -> list[dict[str, Any]]:
-    return [_parsed(line, path) for line in path.read_bytes().splitlines()] if path.exists() else []
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    return [_parsed(line, path, Line) for line in lines if line.strip()]
 
 
-def _parsed(text: bytes, path: Path) -> dict[str, Any]:
+def _parsed(text: bytes, path: Path, shape: type[BaseModel]) -> dict[str, Any]:
     try:
-        return dict(json.loads(text))
-    except (ValueError, TypeError):
+        shape.model_validate(parsed := json.loads(text), strict=True)
+        return dict(parsed)
+    except (ValueError, RecursionError):
         raise Refused(f"{path} is damaged. Restore it, or choose another name.") from None
 
 

@@ -10,6 +10,7 @@ from accounts import toolsets
 from agent import setup
 from agent.tools import registry
 from agent.transcript import well_formed
+from gateway import outcomes
 from hermes_core.text import clip
 from sessions.models import Message, Turn
 
@@ -42,7 +43,7 @@ def describe(turn: Turn, most_tokens: int | None) -> dict[str, Any]:
     for result in (each for each in messages if each.role == Message.Role.TOOL):
         if own := stats.get(names[result.tool_call_id]):
             own["count"] += 1
-            own["failure" if result.content.startswith('{"error"') else "success"] += 1
+            own["failure" if outcomes.is_failure(result.content) else "success"] += 1
     said = _within(
         most_tokens,
         lambda longest: [{"from": "system", "value": system}, *_said(messages, names, longest)],

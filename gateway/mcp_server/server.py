@@ -11,6 +11,7 @@ from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
 from accounts.actor import Actor
+from gateway.contract import Json
 from gateway.mcp_server import tools
 from hermes_core.errors import Refused
 from hermes_core.loop import in_thread
@@ -19,7 +20,7 @@ asker: ContextVar[Actor] = ContextVar("asker")
 server = MCPServer("hermes", log_level="WARNING")
 
 
-async def _as_of_now(tool: Callable[..., tools.Json], by: Actor, **arguments: Any) -> tools.Json:
+async def _as_of_now(tool: Callable[..., Json], by: Actor, **arguments: Any) -> Json:
     return await in_thread(lambda: tool(by.as_of_now(), **arguments))
 
 
@@ -45,7 +46,7 @@ async def events_wait(
     after_cursor: tools.Cursor = 0,
     session_key: str | None = None,
     timeout_ms: Annotated[int, Field(ge=0, le=300_000)] = 30_000,
-) -> tools.Json:
+) -> Json:
     """Wait for the next event after a cursor. The event is null if the time runs out."""
     until = time.monotonic() + timeout_ms / 1000
     asked = {"after_cursor": after_cursor, "session_key": session_key, "limit": 1}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -15,12 +15,12 @@ from accounts.rights import Right
 from agent import questions
 from agent.models import Question
 from gateway import actions, targets
+from gateway.contract import Json
 from hermes_core.errors import NotFound
 from hermes_core.text import clip, storable
 from sessions import actions as sessions
 from sessions.models import Event, Message, Session
 
-Json = dict[str, Any]
 Limit = Annotated[int, Field(ge=1, le=200)]
 Cursor = Annotated[int, Field(ge=0, lt=2**63)]
 DECISIONS = {"allow-once": "once", "allow-always": "always", "deny": "deny"}

@@ -9,10 +9,11 @@ from django.http import HttpResponse
 from pydantic import BaseModel, Field
 from rest_framework.request import Request
 
+from gateway import outcomes
 from gateway.models import Handle
+from gateway.outcomes import Outcome
 from gateway.programs import content, turns
 from gateway.programs.door import Door
-from hermes_core.loop import in_thread
 from sessions.following import KEEP_ALIVE, as_sse, follow
 
 
@@ -54,7 +55,7 @@ def _head(handle: Handle, kind: str) -> dict[str, Any]:
     return {"id": handle.pk, "object": kind, "created": created, "model": handle.echo["model"]}
 
 
-def _usage(ended: turns.Outcome) -> dict[str, Any]:
+def _usage(ended: Outcome) -> dict[str, Any]:
     return {
         "prompt_tokens": ended.usage["input_tokens"],
         "completion_tokens": ended.usage["output_tokens"],
@@ -63,11 +64,11 @@ def _usage(ended: turns.Outcome) -> dict[str, Any]:
     }
 
 
-def _reason(ended: turns.Outcome) -> str:
+def _reason(ended: Outcome) -> str:
     return "length" if ended.is_cut else "stop"
 
 
-def _whole(handle: Handle, ended: turns.Outcome) -> dict[str, Any]:
+def _whole(handle: Handle, ended: Outcome) -> dict[str, Any]:
     choice = {
         "index": 0,
         "message": {"role": "assistant", "content": ended.text},
@@ -85,7 +86,7 @@ async def _chunks(handle: Handle, wants_usage: bool) -> AsyncGenerator[str]:
         """Also an empty chunk, for clients that take every event for one."""
         about = {"tool": call["name"], "toolCallId": call["id"], "status": status}
         return as_sse(
-            chunk() | about | {"emoji": "\N{GEAR}", "label": turns.preview(call)},
+            chunk() | about | {"emoji": "\N{GEAR}", "label": outcomes.preview(call)},
             "hermes.tool.progress",
         )
 
@@ -102,9 +103,9 @@ async def _chunks(handle: Handle, wants_usage: bool) -> AsyncGenerator[str]:
             for call in each.get("calls", []):
                 calls[call["id"]] = call
                 yield progress(call, "running")
-    ended = await in_thread(turns.outcome, handle.turn_id)
+    ended = await outcomes.final(handle.turn_id)
     if not ended.is_answered:
-        yield as_sse(ended.error)
+        yield as_sse(turns.failure(ended))
         return
     usage = {"usage": _usage(ended)}
     yield as_sse(chunk(_reason(ended)) | ({} if wants_usage else usage))

@@ -18,6 +18,8 @@ from sessions.actions import LONGEST_MESSAGE
 from sessions.models import Attachment
 
 MOST_MESSAGES = 5000
+MOST_PARTS = 100
+LONGEST_ADDRESS = 8000
 
 
 class ImageUrl(BaseModel):
@@ -32,11 +34,14 @@ class Part(BaseModel):
     image_url: ImageUrl | str | None = None
 
 
+Parts = Annotated[list[Part], Field(max_length=MOST_PARTS, fail_fast=True)]
+
+
 class Said(BaseModel):
     """An item of the Responses API that is no message, such as a call, has no role."""
 
     role: Literal["system", "developer", "user", "assistant", "tool", "function"] | None = None
-    content: list[Part] | str | None = None
+    content: Parts | str | None = None
 
     @property
     def text(self) -> str:
@@ -50,7 +55,7 @@ class Said(BaseModel):
         return [each.url if isinstance(each, ImageUrl) else each for each in found if each]
 
 
-Conversation = Annotated[list[Said], Field(max_length=MOST_MESSAGES)]
+Conversation = Annotated[list[Said], Field(max_length=MOST_MESSAGES, fail_fast=True)]
 
 
 @dataclass
@@ -87,6 +92,8 @@ def attachments(asked: Asked, by: Actor) -> list[Attachment]:
 
 def _attachment(url: str, param: str, by: Actor) -> Attachment:
     if url.startswith(("http://", "https://")):
+        if len(url) > LONGEST_ADDRESS or not url.isprintable():
+            raise Invalid(param, f"An address has up to {LONGEST_ADDRESS} printable characters.")
         return Attachment.named("image", reference=url)
     try:
         data = base64.b64decode(url.partition(";base64,")[2])

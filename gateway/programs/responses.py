@@ -12,10 +12,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from accounts.actor import Actor
+from gateway import outcomes
 from gateway.models import Handle
+from gateway.outcomes import Outcome
 from gateway.programs import content, turns
 from gateway.programs.door import Door, Invalid
-from hermes_core.loop import in_thread
 from sessions import history
 from sessions.following import KEEP_ALIVE, as_sse, follow
 from sessions.models import Turn
@@ -82,7 +83,7 @@ class Responses(Door):
 class OneResponse(Door):
     def get(self, request: Request, response_id: str) -> Response:
         handle = turns.handle_of(response_id, PREFIX, self.by)
-        return Response(_response(handle, turns.outcome(handle.turn_id)))
+        return Response(_response(handle, outcomes.outcome(handle.turn_id)))
 
     def delete(self, request: Request, response_id: str) -> Response:
         history.remove_turn(turns.handle_of(response_id, PREFIX, self.by).turn, by=self.by)
@@ -103,7 +104,7 @@ def _message(handle: Handle, text: str | None) -> dict[str, Any]:
     }
 
 
-def _response(handle: Handle, now: turns.Outcome) -> dict[str, Any]:
+def _response(handle: Handle, now: Outcome) -> dict[str, Any]:
     status = "incomplete" if now.is_cut else STATUSES.get(now.state, "in_progress")
     usage: dict[str, Any] = now.usage and {
         **{name: now.usage[name] for name in ("input_tokens", "output_tokens", "total_tokens")},
@@ -140,7 +141,7 @@ async def _events(handle: Handle) -> AsyncGenerator[str]:
         )
 
     for name in ("created", "in_progress"):
-        yield event(name, response=_response(handle, turns.Outcome(Turn.State.RUNNING)))
+        yield event(name, response=_response(handle, Outcome(Turn.State.RUNNING)))
     yield event("output_item.added", output_index=0, item=_message(handle, None))
     yield event("content_part.added", **place, part=_part(""))
     async with aclosing(follow(handle.turn)) as happenings:
@@ -149,7 +150,7 @@ async def _events(handle: Handle) -> AsyncGenerator[str]:
                 yield event("output_text.delta", **place, delta=each["text"], logprobs=[])
             elif each["kind"] == "idle":
                 yield KEEP_ALIVE
-    ended = await in_thread(turns.outcome, handle.turn_id)
+    ended = await outcomes.final(handle.turn_id)
     if ended.is_answered:
         yield event("output_text.done", **place, text=ended.text, logprobs=[])
         yield event("content_part.done", **place, part=_part(ended.text))

@@ -13,7 +13,9 @@ from rest_framework.response import Response
 
 from agent import questions
 from agent.models import Question
+from gateway import outcomes
 from gateway.models import Handle
+from gateway.outcomes import Outcome
 from gateway.programs import turns
 from gateway.programs.door import Door
 from gateway.programs.responses import Asking
@@ -62,12 +64,8 @@ class Runs(Door):
 class OneRun(Door):
     def get(self, request: Request, run_id: str) -> Response:
         handle = turns.handle_of(run_id, PREFIX, self.by)
-        translator, now = Translator(handle.pk), turns.outcome(handle.turn_id)
-        told = [
-            each
-            for event in events.of_turn(handle.turn_id, 0) or []
-            for each in translator.of(event)
-        ]
+        translator, now = Translator(handle.pk), outcomes.outcome(handle.turn_id)
+        told = translator.catch_up(handle.turn_id)
         status = STATUSES.get(now.state, now.state)
         created = handle.turn.created_at.timestamp()
         shown = {
@@ -85,7 +83,7 @@ class OneRun(Door):
         return Response(shown | _result(now))
 
 
-def _result(now: turns.Outcome) -> dict[str, Any]:
+def _result(now: Outcome) -> dict[str, Any]:
     if now.is_answered:
         return {"output": now.text, "usage": now.usage}
     return {"error": now.text} if now.state == Turn.State.FAILED else {}
@@ -102,16 +100,23 @@ class Translator:
         head = {"run_id": self._run_id, "timestamp": each.get("at") or time.time()}
         return [{"event": name, **head, **fields} for name, fields in self._named(each)]
 
+    def catch_up(self, turn_id: int) -> list[dict[str, Any]]:
+        told, number = [], 0
+        while page := events.of_turn(turn_id, number):
+            told += [event for each in page for event in self.of(each)]
+            number = page[-1]["number"]
+        return told
+
     def _named(self, each: Happening) -> Iterator[tuple[str, dict[str, Any]]]:
         kind = each["kind"]
         for call in each.get("calls", []):
             self._calls[call["id"]] = call["name"], each["at"]
-            yield "tool.started", {"tool": call["name"], "preview": turns.preview(call)}
+            yield "tool.started", {"tool": call["name"], "preview": outcomes.preview(call)}
         if kind == "text":
             yield "message.delta", {"delta": each["text"]}
         elif each.get("role") == "tool":
             name, began = self._calls.get(each["call"], ("", each["at"]))
-            has_failed = each["text"].startswith('{"error"')
+            has_failed = outcomes.is_failure(each["text"])
             yield (
                 "tool.completed",
                 {"tool": name, "duration": round(each["at"] - began, 3), "error": has_failed},
@@ -133,16 +138,15 @@ async def translated(
 ) -> AsyncGenerator[tuple[dict[str, Any] | None, int | None]]:
     """Each event, with the id from which to go on after it. None keeps the line alive."""
     translator = Translator(handle.pk)
-    stored = await in_thread(events.of_turn, handle.turn_id, 0)
-    for earlier in stored or []:
-        translator.of(earlier)  # So that it knows the calls whose results are still to come.
+    if after:  # So that it knows the calls whose results are still to come.
+        await in_thread(translator.catch_up, handle.turn_id)
     async with aclosing(following.follow(handle.turn, after)) as happenings:
         async for each in happenings:
             if each["kind"] == "idle":
                 yield None, None
             for event in (told := translator.of(each)):
                 if each["kind"] in ENDINGS:
-                    event.update(_result(await in_thread(turns.outcome, handle.turn_id)))
+                    event.update(_result(await outcomes.final(handle.turn_id)))
                 yield event, each.get("number") if event is told[-1] else None
 
 

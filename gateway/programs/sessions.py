@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Sum
 from django.http import HttpResponse
 from pydantic import BaseModel, Field
 from rest_framework.request import Request
@@ -16,6 +17,7 @@ from rest_framework.response import Response
 from agent.models import UsageRecord
 from agent.transcript import well_formed
 from gateway.models import Handle
+from gateway.outcomes import Outcome
 from gateway.programs import content, runs, turns
 from gateway.programs.door import Door, Invalid, Missing
 from hermes_core.errors import Conflict
@@ -42,15 +44,15 @@ class Change(BaseModel, extra="forbid"):
 
 
 class Chat(BaseModel):
-    message: list[content.Part] | str | None = None
-    input: list[content.Part] | str | None = None
+    message: content.Parts | str | None = None
+    input: content.Parts | str | None = None
     system_message: str | None = None
     instructions: str | None = None
 
 
 def describe(session: Session) -> dict[str, Any]:
-    spent = UsageRecord.objects.filter(turn__session=session).values_list(
-        "input_tokens", "output_tokens"
+    spent = UsageRecord.objects.filter(turn__session=session).aggregate(
+        **{f"all_{name}": Sum(name, default=0) for name in ("input_tokens", "output_tokens")}
     )
     active_at = session.active_at.timestamp()
     return {
@@ -62,8 +64,8 @@ def describe(session: Session) -> dict[str, Any]:
         "last_active": active_at,
         "ended_at": active_at if session.is_archived else None,
         "message_count": session.messages.count(),
-        "input_tokens": sum(tokens for tokens, _output in spent),
-        "output_tokens": sum(tokens for _input, tokens in spent),
+        "input_tokens": spent["all_input_tokens"],
+        "output_tokens": spent["all_output_tokens"],
     }
 
 
@@ -169,7 +171,7 @@ class SessionChat(SessionDoor):
             request, turns.Order(asked, runs.PREFIX, session_name=turns.name_of(session))
         )
 
-        def whole(ended: turns.Outcome) -> dict[str, Any]:
+        def whole(ended: Outcome) -> dict[str, Any]:
             answer = {"message": {"role": "assistant", "content": ended.text}, "usage": ended.usage}
             return {"object": "hermes.session.chat.completion", "session_id": name, **answer}
 

@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse, JsonResponse
 from rest_framework.request import Request
 
@@ -19,19 +19,19 @@ from accounts.actor import Actor
 from accounts.models import User
 from accounts.rest import actor
 from agent import prompt, setup
-from agent.models import Profile, UsageRecord
-from gateway import inbox
+from agent.models import Profile
+from gateway import inbox, outcomes
 from gateway.intake import Taken
 from gateway.models import Handle
+from gateway.outcomes import Outcome
 from gateway.programs import content
 from gateway.programs.content import Asked
 from gateway.programs.door import Invalid, Missing, error
 from hermes_core import later
-from hermes_core.loop import in_thread
 from hermes_core.text import storable
 from sessions import actions as sessions
-from sessions import control, events, history
-from sessions.models import Event, Scope, Session, Turn
+from sessions import events, history
+from sessions.models import Scope, Session, Turn
 
 SOURCE = "api"
 LONGEST_NAME = 256
@@ -145,36 +145,8 @@ def _set_up(session: Session, order: Order) -> None:
         prompt.write_again(session)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    state: str
-    text: str = ""
-    is_cut: bool = False
-    usage: dict[str, int] = field(default_factory=dict)
-
-    @property
-    def is_answered(self) -> bool:
-        return self.state == Turn.State.ANSWERED
-
-    @property
-    def error(self) -> dict[str, Any]:
-        return error(self.text or "It was stopped.", f"turn_{self.state}")
-
-
-def outcome(turn_id: int) -> Outcome:
-    if (turn := Turn.objects.filter(pk=turn_id).first()) is None:
-        return Outcome(Turn.State.STOPPED)
-    spent = UsageRecord.objects.filter(
-        Q(turn=turn) | Q(turn__in=Turn.objects.filter(session__parent=turn))
-    )
-    sums = spent.aggregate(
-        *(Sum(name) for name in ("input_tokens", "cached_tokens", "output_tokens"))
-    )
-    usage = {name.removesuffix("__sum"): count or 0 for name, count in sums.items()}
-    usage["total_tokens"] = usage["input_tokens"] + usage["output_tokens"]
-    is_cut = turn.events.filter(kind=Event.Kind.TURN_ANSWERED, data__is_cut=True).exists()
-    text = turn.error if turn.reply is None else control.for_people(turn.reply)
-    return Outcome(turn.state, text, is_cut, usage)
+def failure(ended: Outcome) -> dict[str, Any]:
+    return error(ended.text or "It was stopped.", f"turn_{ended.state}")
 
 
 def stop(handle: Handle) -> int:
@@ -191,11 +163,11 @@ def respond(
 ) -> HttpResponse:
     async def answer() -> HttpResponse:
         await events.until_finished(handle.turn, None)
-        ended = await in_thread(outcome, handle.turn_id)
+        ended = await outcomes.final(handle.turn_id)
         if ended.is_answered:
             return JsonResponse(whole(ended))
         # Or OpenAI's clients would run it twice more, with whatever its tools do.
-        return JsonResponse(ended.error, status=502, headers={"X-Should-Retry": "false"})
+        return JsonResponse(failure(ended), status=502, headers={"X-Should-Retry": "false"})
 
     # With an idempotency key, whoever leaves means to come back for it.
     if_left = None if repeats.key_of(request) else partial(stop, handle)
@@ -212,8 +184,3 @@ def with_session(response: HttpResponse, request: Request, session: Session) -> 
     if key := request.headers.get("X-Hermes-Session-Key"):
         response["X-Hermes-Session-Key"] = key
     return response
-
-
-def preview(call: dict[str, str]) -> str:
-    found = re.search(r':\s*\[?"((?:[^"\\]|\\.)*+)"', call["arguments"])
-    return found[1][:120] if found else ""

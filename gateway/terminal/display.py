@@ -19,7 +19,8 @@ from rich.text import Text
 
 from agent.models import Question
 from gateway.models import Platform
-from gateway.programs.turns import preview
+from gateway.outcomes import is_failure, preview
+from gateway.rendering.bounds import Allowance, TooIntricate, check_size
 from gateway.rendering.parser import Parser
 from gateway.terminal.seat import SHORT_ID
 from hermes_core.text import clip, storable
@@ -63,10 +64,14 @@ class _Markdown(Markdown):
     elements = Markdown.elements | {"table_open": _WholeTable}
 
 
-def markdown(text: str) -> Markdown:
+def markdown(text: str) -> Markdown | Text:
     # Without hyperlinks, a link shows where it really leads.
     shown = _Markdown("", code_theme="ansi_dark", hyperlinks=False)
-    shown.parsed = _parser.parse(inert(text))
+    try:
+        check_size(text)
+        shown.parsed = _parser.parse(inert(text), {"allowance": Allowance()})
+    except TooIntricate:
+        return plain(text)
     _tame(shown.parsed)
     return shown
 
@@ -80,7 +85,7 @@ def _tame(tokens: Iterable[Token]) -> None:
         _tame(token.children or ())
 
 
-def end_of(draft: str, lines: int, width: int) -> Markdown:
+def end_of(draft: str, lines: int, width: int) -> Markdown | Text:
     """Only what could fit, so that a long answer costs no more to draw than a short one."""
     tail = "\n".join(draft[-lines * width :].split("\n")[-lines:])
     fences = FENCE.findall(draft[: len(draft) - len(tail)])
@@ -138,7 +143,7 @@ class Narrator:
                 yield plain(f"\N{BULLET} {call['name']} {detail}", "cyan")
             self._last_tool = call["name"]
         if event.get("role") == "tool":
-            has_failed = event["text"].startswith('{"error"')
+            has_failed = is_failure(event["text"])
             if has_failed or is_verbose:
                 result = " ".join(clip(event["text"], LONGEST_DETAIL).split())
                 yield plain(f"  {result}", "red" if has_failed else "dim")

@@ -12,7 +12,7 @@ from rich.live import Live
 
 from agent import setup
 from gateway import intake
-from gateway.programs.turns import outcome
+from gateway.outcomes import outcome
 from gateway.terminal import display
 from gateway.terminal.feed import Feed
 from gateway.terminal.seat import TerminalSeat

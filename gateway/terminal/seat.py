@@ -22,7 +22,7 @@ from agent import prompt, questions, setup
 from agent.models import Provider, StandingApproval
 from agent.skills import library
 from gateway import folders
-from gateway.seats import Seat
+from gateway.seats import OwnSeat
 from hermes_core.errors import NotFound, Refused
 from hermes_core.text import storable
 from sessions import actions as sessions
@@ -44,14 +44,12 @@ class Wishes:
     cannot_wait: bool = False
 
 
-@dataclass
-class TerminalSeat(Seat):
-    by: Actor
+@dataclass(kw_only=True)
+class TerminalSeat(OwnSeat):
     audience: Scope
     folder: Path | None  # Without one, the workspace is the person's own.
     is_yolo: bool = False
     preferences: dict[str, Any] = field(default_factory=dict)  # For each session that it enters.
-    session_id: UUID | None = None
     when_busy: str = Busy.QUEUE
 
     @property
@@ -73,9 +71,6 @@ class TerminalSeat(Seat):
 
     def sessions(self) -> QuerySet[Session]:
         return Session.objects.filter(source=SOURCE, audience=self.audience, root=None, job="")
-
-    def in_sight(self) -> QuerySet[Session]:
-        return self.sessions().filter(pk__in=[self.session_id] if self.session_id else [])
 
     def move_to(self, session: Session | None) -> None:
         if session and session.pk == self.session_id:
@@ -148,7 +143,11 @@ def sit_down(person: User, folder: Path, wishes: Wishes) -> TerminalSeat:
     is_project = folders.can_lend(folder) and not Path.home().resolve().is_relative_to(folder)
     audience = folders.lend(folder, person) if is_project else Scope.objects.of(person)
     seat = TerminalSeat(
-        Actor(person, SOURCE), audience, folder if is_project else None, wishes.is_yolo
+        session_id=None,
+        by=Actor(person, SOURCE),
+        audience=audience,
+        folder=folder if is_project else None,
+        is_yolo=wishes.is_yolo,
     )
     if wishes.is_yolo:
         seat.by.require(Right.APPROVE_OWN)

@@ -13,7 +13,7 @@ import logging
 import re
 from functools import partial
 from typing import Annotated, Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 from uuid import UUID
 
 from channels.generic.websocket import AsyncWebsocketConsumer
@@ -90,8 +90,8 @@ class ChatConsumer(AsyncWebsocketConsumer):
 
     def _is_same_origin(self) -> bool:
         origin = self._header("origin")
-        is_own = bool(origin) and urlsplit(origin).netloc == self._header("host")
-        return is_own or origin in settings.CSRF_TRUSTED_ORIGINS
+        own = [f"{scheme}://{self._header('host')}" for scheme in ("http", "https")]
+        return origin in (*own, *settings.CSRF_TRUSTED_ORIGINS)
 
     def _person(self) -> User:
         """Asked afresh every time, so that signing out or being disabled ends an open socket."""
@@ -132,6 +132,9 @@ class ChatConsumer(AsyncWebsocketConsumer):
         except DATABASE_DOWN as error:
             logger.warning("A web chat lost the database: %s", error)
             await self.close(TRY_AGAIN)
+        except Exception:  # Nobody awaits this task, and the page would wait for ever.
+            logger.exception("A web chat could not be followed")
+            await self.close(TRY_AGAIN)
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         key = None
@@ -144,6 +147,10 @@ class ChatConsumer(AsyncWebsocketConsumer):
             await self.close(SIGNED_OUT)
         except DATABASE_DOWN:
             await self.close(TRY_AGAIN)
+        except Exception:  # If the socket closed, the page would send the same frame without end.
+            logger.exception("A web chat's message could not be taken")
+            failure = _("Something went wrong on my side, and I could not answer.")
+            await self._send(type="refused", id=key, message=failure)
         else:
             await self._send(type="accepted", id=key, **outcome)
             self._bell.ring()

@@ -41,9 +41,9 @@ def as_attachments(ids: Sequence[UUID], *, by: Actor) -> list[Attachment]:
     if len(ids) > MOST_IN_A_MESSAGE:
         raise Refused(_("A message can have %d files.") % MOST_IN_A_MESSAGE)
     found = Upload.objects.filter(owner=by.user).in_bulk(ids)
-    if len(found) < len(ids):
+    if found.keys() != set(ids):
         raise NotFound(_("A file is no longer here. Add it again."))
-    return [Attachment.named(found[key].name, reference=key.hex) for key in ids]
+    return [Attachment.named(found[key].name, reference=key.hex) for key in dict.fromkeys(ids)]
 
 
 def opened(reference: str) -> IO[bytes]:

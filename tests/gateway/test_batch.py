@@ -6,6 +6,7 @@ import pytest
 
 from accounts.actor import Actor
 from gateway.batch import dataset, trajectories
+from gateway.batch.running import Batch
 from hermes_core.errors import Refused
 from sessions import actions as sessions
 from tests.kit.factories import SessionFactory
@@ -67,6 +68,18 @@ def test_bad_lines_are_named_and_the_rest_are_read(tmp_path):
     for given, cause in ((path, "has no line"), (tmp_path / "missing", "No such file")):
         with pytest.raises(Refused, match=cause):
             dataset.read(given, warnings.append)
+
+
+@pytest.mark.parametrize(
+    "line", ["{}", '{"prompt_index": [], "tool_stats": {}}', "[" * 2000], ids=len
+)
+def test_a_damaged_result_is_named(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    batch = Batch(["Hello"], "trial", 1, 1, 1, "default", "", None, None, None)
+    batch.folder.mkdir(parents=True)
+    (batch.folder / "batch_0.jsonl").write_text(line)
+    with pytest.raises(Refused, match=r"batch_0\.jsonl is damaged"), batch.opened(resumes=True):
+        pass
 
 
 def test_toolsets_are_dealt_by_their_shares():

@@ -73,8 +73,9 @@ def test_someone_else_can_neither_read_nor_write_the_session(open_chat, model):
 def test_a_stranger_and_another_site_are_turned_away(open_chat):
     with open_chat(None) as socket, pytest.raises(ConnectionClosed, match="4401"):
         socket.recv(timeout=20)
-    with pytest.raises(InvalidStatus), open_chat(origin="http://127.0.0.1:1"):
-        pass
+    for origin in ("http://127.0.0.1:1", "http://127.0.0.1.test", "null"):
+        with pytest.raises(InvalidStatus), open_chat(origin=origin):
+            pass
 
 
 def test_disabling_a_person_ends_their_open_socket(open_chat):

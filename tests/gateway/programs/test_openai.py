@@ -178,6 +178,7 @@ def test_bad_input_names_its_field(http):
             "messages.0.content.0.type",
         ),
         ({"messages": [{"role": "user", "content": image}]}, "messages"),
+        ({"messages": [{"role": "user", "content": [{}] * 101}]}, "messages.0.content"),
         ({"messages": HI, "n": 2}, "n"),
     ]:
         response = http.post("/v1/chat/completions", json=body)

@@ -72,3 +72,8 @@ def test_tool_progress(progress, shown):
     narrator.progress = progress
     calls = [{"name": "read", "arguments": f'{{"path": "{path}"}}'} for path in "ab"]
     assert [str(line) for line in narrator.tell({"kind": "message.added", "calls": calls})] == shown
+
+
+def test_a_text_too_intricate_to_style_is_shown_plain():
+    text = "**a** \x1b" + "[" * 20_000
+    assert display.markdown(text).plain == text.replace("\x1b", "\\x1b")
