@@ -1,9 +1,9 @@
 """Rate limits on what comes in: for each person, each chat and each platform."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -14,6 +14,7 @@ from gateway.contract import Incoming
 from gateway.models import InboxItem
 from gateway.seats import ChatSeat
 from hermes_core.errors import Refused
+from hermes_core.prepared import prepared
 
 WINDOW = timedelta(minutes=1)
 COUNTED = (InboxItem.Outcome.TURN, InboxItem.Outcome.COMMAND, InboxItem.Outcome.DECLINED)
@@ -40,19 +41,23 @@ def check(seat: ChatSeat, incoming: Incoming) -> None:
         return
     platform, person = seat.chat.platform, seat.by.user
     assert person is not None
-    recent = InboxItem.objects.filter(received_at__gt=since, outcome__in=COUNTED)
-    counts = recent.aggregate(
-        own=Count("pk", filter=Q(person=person)),
-        here=Count("pk", filter=Q(chat=seat.chat) & FOR_THE_AGENT),
-        all=Count("pk", filter=Q(source=platform.slug) & FOR_THE_AGENT),
-    )
-    most = {
-        "own": person.role.messages_per_minute,
-        "here": platform.chat_rate,
-        "all": platform.platform_rate,
-    }
-    if any(0 < most[name] <= count for name, count in counts.items()):
+    rates = (person.role.messages_per_minute, platform.chat_rate, platform.platform_rate)
+    counts = _counts_by_outcome(since, person.pk, seat.chat.pk, platform.slug)
+    if any(0 < most <= sum(counted) for most, *counted in zip(rates, *counts, strict=True)):
         raise Limited
+
+
+@prepared
+def _counts_by_outcome(
+    since: datetime, person_id: int, chat_id: int, slug: str
+) -> QuerySet[InboxItem, tuple[int, int, int]]:
+    recent = InboxItem.objects.filter(received_at__gt=since, outcome__in=COUNTED)
+    counted = recent.values("outcome").annotate(
+        theirs=Count("pk", filter=Q(person=person_id)),
+        in_chat=Count("pk", filter=Q(chat=chat_id) & FOR_THE_AGENT),
+        on_platform=Count("pk", filter=Q(source=slug) & FOR_THE_AGENT),
+    )
+    return counted.order_by().values_list("theirs", "in_chat", "on_platform")
 
 
 def check_signed_in(text: str, by: Actor) -> None:

@@ -35,12 +35,8 @@ class Follower:
         self._has_spoken = False
 
     async def follow(self) -> AsyncGenerator[Happening]:
-        listener = asyncio.create_task(
-            live.listen(events.group(self._turn.session_id), self._notes.put_nowait)
-        )
         kept_alive_at = time.monotonic()
-        try:
-            await asyncio.sleep(0)  # So that it listens before the first look.
+        with live.hearing(events.group(self._turn.session_id), self._notes.put_nowait):
             while True:
                 for happening in (found := await self._look()):
                     yield happening
@@ -54,8 +50,6 @@ class Follower:
                 if time.monotonic() - kept_alive_at > KEEP_ALIVE_SECONDS:
                     kept_alive_at = time.monotonic()
                     yield {"kind": "idle"}
-        finally:
-            listener.cancel()
 
     async def _next_note(self) -> live.Note | None:
         try:
@@ -82,9 +76,8 @@ class Follower:
         return found
 
     def _hear(self, note: live.Note) -> list[Happening]:
-        if (note["turn"], note["step"]) != (self._turn.pk, self._steps) or note["start"] > len(
-            self._draft
-        ):
+        is_of_this_step = (note["turn"], note["step"]) == (self._turn.pk, self._steps)
+        if not is_of_this_step or note["start"] > len(self._draft):
             return []
         self._draft = self._draft[: note["start"]] + note["text"]
         return self._give(self._draft) if self._draft.startswith(self._given) else []

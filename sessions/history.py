@@ -53,9 +53,8 @@ def retry(session: Session, text: str = "", *, since: int | None = None, by: Act
     kept = Message.objects.filter(session=session, is_undone=False, turn__gte=since or 0)
     if since and not kept.filter(turn=since).exists():
         raise Refused(_("That message is no longer part of the conversation."))
-    last = undo(session, kept.order_by().values("turn").distinct().count() if since else 1, by=by)[
-        -1
-    ]
+    count = kept.order_by().values("turn").distinct().count() if since else 1
+    last = undo(session, count, by=by)[-1]
     asked = list(last.messages.filter(role__in=[Message.Role.USER, Message.Role.NEWS]))
     notes = [note for message in asked for note in FILE_NOTE.findall(message.content)]
     text = "".join([text, *notes]) if text else "\n\n".join(message.content for message in asked)
