@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from accounts import audit
+from accounts import audit, rank
 from accounts.actor import Actor
 from accounts.models import ApiKey, AuditEntry, Repeat, Role, User
 from accounts.rights import Right
@@ -49,7 +49,9 @@ def create_first_admin(username: str, password: str) -> User:
 
 
 def save_person(person: User, *, password: str | None = None, by: Actor) -> User:
-    by.require(Right.MANAGE_PEOPLE)
+    rank.require_over_person(person, by)
+    for role in Role.objects.filter(slug=person.role_id):  # An unknown one fails validation.
+        rank.require_over_role(role, by)
     if password and not person.username:
         raise ValidationError({"username": _("A password needs a username to go with it.")})
     _set_password(person, password)
@@ -129,13 +131,16 @@ def follow_admission(person: User, role: str, *, via: str) -> None:
 @transaction.atomic
 def save_role(role: Role, *, by: Actor) -> Role:
     by.require(Right.MANAGE_PEOPLE)
+    role.full_clean()
+    for each in (role, *Role.objects.filter(slug=role.slug)):  # As it will be, and as it is.
+        rank.require_over_role(each, by)
     audit.save("role", role, by=by, rights=role.rights, toolsets=role.toolsets)
     return role
 
 
 @transaction.atomic
 def remove_role(role: Role, *, by: Actor) -> None:
-    by.require(Right.MANAGE_PEOPLE)
+    rank.require_over_role(role, by)
     if role.slug in Role.BUILT_IN:
         raise Refused(_("A built-in role cannot be removed."))
     if role.user_set.exists():
@@ -147,7 +152,7 @@ def remove_role(role: Role, *, by: Actor) -> None:
 def issue_key(key: ApiKey, *, by: Actor) -> str:
     """Store a new key and return its secret, which is never available again."""
     if key.owner != by.user:
-        by.require(Right.MANAGE_PEOPLE)
+        rank.require_over_person(key.owner, by)
     secret = f"hs_{secrets.token_urlsafe(32)}"
     key.digest, key.hint = ApiKey.digest_of(secret), secret[:9]
     if not key.is_live:
@@ -182,7 +187,7 @@ def operators_account() -> User:
 @transaction.atomic
 def revoke_key(key: ApiKey, *, by: Actor) -> None:
     if key.owner != by.user:
-        by.require(Right.MANAGE_PEOPLE)
+        rank.require_over_person(key.owner, by)
     by.require_unlocked(key.variable)
     if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
         audit.record("key.revoked", key, by=by)

@@ -155,14 +155,15 @@ class User(AbstractBaseUser):
         return self.name
 
     def clean(self) -> None:
-        super().clean()
-        self.username, self.email = self.username or None, self.email.lower()
+        self.username = self.normalize_username(self.username or "") or None
+        self.email = self.email.lower()
 
     def may(self, right: Right) -> bool:
         return self.is_active and self.role.allows(right)
 
     def get_username(self) -> str:
-        return self.username or ""  # It can be taken away while they are signed in.
+        """The console's theme needs one, even if theirs is taken away while they are signed in."""
+        return self.username or self.name
 
     def get_short_name(self) -> str:
         return self.name

@@ -54,8 +54,6 @@ def end(repeat: Repeat, response: Any) -> None:
     if response.status_code >= 400 or not isinstance(response, Response):
         repeat.delete()
         return
-    repeat.status, repeat.body = (
-        response.status_code,
-        json.loads(json.dumps(response.data, cls=JSONEncoder)),
-    )
+    repeat.status = response.status_code
+    repeat.body = json.loads(json.dumps(response.data, cls=JSONEncoder))
     repeat.save()

@@ -1,6 +1,7 @@
 """What every REST resource shares: rights, actions, and one shape of error."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from django.core import exceptions as django
@@ -19,6 +20,8 @@ from accounts.rights import Right
 from hermes_core.database import DATABASE_DOWN, why_down
 from hermes_core.errors import Conflict, Forbidden, NotFound, Refused
 from hermes_core.storage import StorageTrouble
+
+MOST_NAMES, MOST_UNKNOWN_NAMED = 1000, 20
 
 
 def actor(request: Request) -> Actor:
@@ -63,8 +66,19 @@ class Strict(serializers.Serializer):
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, dict) and (unknown := data.keys() - self.fields.keys()):
-            raise exceptions.ValidationError({name: [_("Unknown field.")] for name in unknown})
+            named = islice(unknown, MOST_UNKNOWN_NAMED)
+            raise exceptions.ValidationError({name: [_("Unknown field.")] for name in named})
         return super().to_internal_value(data)
+
+
+class Names(serializers.ListField):
+    child = serializers.CharField()
+
+    def run_child_validation(self, data: Any) -> Any:
+        """`max_length` would be checked only after every item had been."""
+        if len(data) > MOST_NAMES:
+            self.fail("max_length", max_length=MOST_NAMES)
+        return super().run_child_validation(data)
 
 
 class Rows(Strict, serializers.ModelSerializer):
@@ -72,19 +86,17 @@ class Rows(Strict, serializers.ModelSerializer):
         return []  # The action checks the model's constraints.
 
     def build_standard_field(self, field_name: str, model_field: Any) -> tuple[Any, Any]:
+        """A JSON column is a list of names, unless `Meta.any_json` names it."""
         kind, options = super().build_standard_field(field_name, model_field)
-        if not isinstance(model_field, JSONField) or field_name in getattr(
-            self.Meta, "any_json", ()
-        ):
+        any_json = getattr(self.Meta, "any_json", ())
+        if not isinstance(model_field, JSONField) or field_name in any_json:
             return kind, options
         kept = {name: options[name] for name in ("read_only", "help_text") if name in options}
-        return serializers.ListField, {"child": serializers.CharField(), "required": False, **kept}
+        return Names, {"required": False, **kept}
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if (
-            isinstance(row := self.instance, Model)
-            and attrs.get(key := row._meta.pk.name, row.pk) != row.pk
-        ):
+        row = self.instance
+        if isinstance(row, Model) and attrs.get(key := row._meta.pk.name, row.pk) != row.pk:
             raise exceptions.ValidationError({key: [_("This cannot be changed.")]})
         return attrs
 

@@ -15,7 +15,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from accounts import actions as accounts
-from accounts import audit
+from accounts import audit, rank
 from accounts.actor import Actor
 from accounts.models import ApiKey, User
 from accounts.rights import Right
@@ -27,11 +27,11 @@ from logins.models import IdentityProvider, Invitation, MailServer
 @transaction.atomic
 def invite(invitation: Invitation, *, by: Actor) -> str:
     """Returns the link's path, which is never available again."""
-    by.require(Right.MANAGE_PEOPLE)
     token = secrets.token_urlsafe(32)
     invitation.digest, invitation.invited_by = ApiKey.digest_of(token), by.user
     if person := invitation.person:
         invitation.role, invitation.email = person.role, invitation.email or person.email
+    rank.require_over_role(invitation.role, by)
     audit.save(
         "invitation", invitation, by=by, role=invitation.role_id, person=invitation.person_id
     )
@@ -87,14 +87,14 @@ def admit_by_provider(person: User | None, role: str, claims: Mapping[str, Any])
 
 @transaction.atomic
 def reset_second_factors(person: User, *, by: Actor) -> None:
-    by.require(Right.MANAGE_PEOPLE)
+    rank.require_over_person(person, by)
     Authenticator.objects.filter(user=person).delete()
     audit.record("login.factors_reset", person, by=by)
 
 
 @transaction.atomic
 def save_provider(provider: IdentityProvider, secret: str = "", *, by: Actor) -> None:
-    by.require(Right.MANAGE_PEOPLE)
+    by.require_admin()  # A provider can sign anyone in, with any role.
     if IdentityProvider.objects.filter(pk=provider.pk).exclude(issuer=provider.issuer).exists():
         if provider.client_secret and not secret:
             raise ValidationError(_("The issuer has changed, so enter the secret again."))
@@ -105,14 +105,14 @@ def save_provider(provider: IdentityProvider, secret: str = "", *, by: Actor) ->
 
 @transaction.atomic
 def remove_provider(provider: IdentityProvider, *, by: Actor) -> None:
-    by.require(Right.MANAGE_PEOPLE)
+    by.require_admin()
     SocialAccount.objects.filter(provider=provider.slug).delete()
     audit.delete("identity_provider", provider, by=by)
 
 
 @transaction.atomic
 def save_mail_server(server: MailServer, password: str = "", *, by: Actor) -> None:
-    by.require(Right.MANAGE_PEOPLE)
+    by.require_admin()  # The server sees every link that resets a password.
     if server.password and not password and MailServer.objects.exclude(host=server.host).exists():
         raise ValidationError(_("The host has changed, so enter the password again."))
     server.password = password or server.password
@@ -121,7 +121,7 @@ def save_mail_server(server: MailServer, password: str = "", *, by: Actor) -> No
 
 @transaction.atomic
 def remove_mail_server(server: MailServer, *, by: Actor) -> None:
-    by.require(Right.MANAGE_PEOPLE)
+    by.require_admin()
     audit.delete("mail_server", server, by=by)
 
 

@@ -4,7 +4,6 @@ from allauth.account.models import EmailAddress
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount, SocialApp, SocialToken
 from django import forms
-from django.conf import settings
 from django.contrib import admin, messages
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
@@ -14,6 +13,7 @@ from accounts.rights import Right
 from hermes_core.errors import Refused
 from logins import actions
 from logins.models import IdentityProvider, Invitation, MailServer
+from logins.views import whole_link
 
 admin.site.unregister([Authenticator, EmailAddress, SocialAccount, SocialApp, SocialToken])
 
@@ -33,10 +33,7 @@ class InvitationsPage(Page):
         return self.has_module_permission(request)
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        path = actions.invite(obj, by=actor(request))
-        obj.link = (
-            settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
-        )
+        obj.link = whole_link(request, actions.invite(obj, by=actor(request)))
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
         try:

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.conf import settings
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -9,6 +8,7 @@ from accounts.rest import Editable, Removable, Rows, assign, parse
 from accounts.rights import Right
 from logins import actions
 from logins.models import IdentityProvider, Invitation, MailServer
+from logins.views import whole_link
 
 
 class InvitationShape(Rows):
@@ -28,9 +28,7 @@ class Invitations(Removable):
     def create(self, request: Request) -> Response:
         """The link is in this answer alone, for you to pass on."""
         invitation = Invitation(**parse(InvitationShape, request))
-        link = request.build_absolute_uri(
-            settings.PUBLIC_URL + actions.invite(invitation, by=self.by)
-        )
+        link = whole_link(request, actions.invite(invitation, by=self.by))
         return Response(InvitationShape(invitation).data | {"link": link}, status=201)
 
 

@@ -19,8 +19,12 @@ from hermes_core.text import storable
 PAGES = ("/admin/", "/chat/", "/account/")
 
 
+def has_second_factor(person: User) -> bool:
+    return bool(is_mfa_enabled(person, ["totp", "webauthn"]))
+
+
 def lacks_second_factor(person: User) -> bool:
-    return person.role.needs_second_factor and not is_mfa_enabled(person, ["totp", "webauthn"])
+    return person.role.needs_second_factor and not has_second_factor(person)
 
 
 class OwnLanguage(LocaleMiddleware):

@@ -3,6 +3,7 @@ from functools import partial
 from allauth.account.utils import perform_login
 from allauth.account.views import password_change
 from allauth.mfa.webauthn.views import LoginWebAuthnView
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -14,6 +15,10 @@ from logins import actions
 from logins.forms import InvitationForm, PasskeyForm
 
 
+def whole_link(request: HttpRequest, path: str) -> str:
+    return request.build_absolute_uri(settings.PUBLIC_URL + path)
+
+
 @never_cache
 def accept_invitation(request: HttpRequest, token: str) -> HttpResponse:
     if (invitation := actions.open_invitation(token)) is None:
@@ -22,9 +27,7 @@ def accept_invitation(request: HttpRequest, token: str) -> HttpResponse:
     initial = {"name": (known or invitation).name, "username": known and known.username}
     form = InvitationForm(request.POST or None, initial=initial)
     if person := form.attempt(partial(actions.accept, invitation)):
-        response: HttpResponse = perform_login(
-            request, person
-        )  # It still asks for a second factor.
+        response: HttpResponse = perform_login(request, person)  # It asks for a second factor.
         return response
     return render(request, "invitation.html", {"form": form})
 

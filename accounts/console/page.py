@@ -23,6 +23,8 @@ from accounts.rights import Right
 from hermes_core.errors import Refused
 from hermes_core.text import storable
 
+LONGEST_SEARCH = 200
+
 
 def actor(request: HttpRequest) -> Actor:
     assert isinstance(request.user, User)
@@ -64,6 +66,8 @@ class Page(ModelAdmin):
         self, request: HttpRequest, queryset: QuerySet, search_term: str
     ) -> tuple[QuerySet, bool]:
         """Turns, say, are found by their person: the few people are searched, not the many rows."""
+        if len(search_term) > LONGEST_SEARCH:
+            raise Refused(_("A search can have up to %d characters.") % LONGEST_SEARCH)
         paths = [name.rpartition("__") for name in self.search_fields]
         relations = {relation for relation, _mark, _field in paths}
         if not search_term or len(relations) != 1 or not (relation := relations.pop()):

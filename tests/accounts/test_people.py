@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import call_command
 
-from accounts.models import ApiKey, AuditEntry, User
+from accounts.models import ApiKey, AuditEntry, Role, User
 from tests.kit.factories import PASSWORD, PersonFactory
 
 
@@ -81,3 +81,71 @@ def test_createsuperuser_makes_an_admin(db, monkeypatch):
     monkeypatch.setenv("DJANGO_SUPERUSER_PASSWORD", PASSWORD)
     call_command("createsuperuser", username="root", interactive=False, verbosity=0)
     assert User.objects.admins().get().check_password(PASSWORD)
+
+
+@pytest.fixture
+def manager(db):
+    usual = Role.objects.get(slug="member")
+    rights = [*usual.rights, "people.manage", "console.open"]
+    Role.objects.create(slug="hr", rights=rights, toolsets=["all"])
+    return PersonFactory(role_id="hr")
+
+
+def test_a_manager_of_people_hands_out_no_more_than_they_hold(api_as, manager, admin, member):
+    Role.objects.create(slug="auditor", rights=["audit.view"])
+    own, admins_key = api_as(manager), api_as(admin).get("/api/v1/keys/").json()["results"][0]["id"]
+    provider = {"slug": "x", "name": "X", "issuer": "http://127.0.0.1:9", "client_id": "x"}
+    attempts = [
+        (own.patch, f"people/{manager.pk}", {"role": "admin"}),
+        (own.patch, f"people/{member.pk}", {"role": "auditor"}),
+        (own.patch, f"people/{admin.pk}", {"password": PASSWORD, "role": "member"}),
+        (own.post, "people", {"name": "Me again", "role": "admin"}),
+        (own.post, f"people/{admin.pk}/erase", {}),
+        (own.patch, "roles/hr", {"rights": ["people.manage", "transcripts.read"]}),
+        (own.patch, "roles/auditor", {"rights": []}),
+        (own.patch, "roles/admin", {"needs_second_factor": False}),
+        (own.post, "roles", {"slug": "crier", "toolsets": ["messaging"]}),
+        (own.delete, "roles/auditor", {}),
+        (own.post, "keys", {"name": "Theirs", "owner": admin.pk}),
+        (own.post, f"keys/{admins_key}/rotate", {}),
+        (own.delete, f"keys/{admins_key}", {}),
+        (own.post, "invitations", {"role": "admin"}),
+        (own.post, "invitations", {"person": admin.pk}),
+        (own.post, "identity-providers", provider | {"group_roles": "* = admin"}),
+        (own.post, "mail-servers", {"host": "127.0.0.1", "sender": "a@example.com"}),
+    ]
+    for ask, route, body in attempts:
+        assert ask(f"/api/v1/{route}/", body).status_code == 403, (route, body)
+
+    helper = {"slug": "helper", "rights": ["approvals.own"], "toolsets": ["web", "mcp-stock"]}
+    assert own.post("/api/v1/roles/", helper).status_code == 201
+    assert own.patch(f"/api/v1/people/{member.pk}/", {"role": "helper"}).status_code == 200
+    assert own.post("/api/v1/invitations/", {"role": "member"}).status_code == 201
+
+
+def test_a_manager_gets_no_way_into_an_admins_login(client, api_as, manager, admin, member):
+    link = api_as(manager).post("/api/v1/invitations/", {"person": member.pk}).json()["link"]
+    User.objects.filter(pk=member.pk).update(role="admin")
+    form = {"name": "Max", "username": "max", "password": PASSWORD, "again": PASSWORD}
+    assert "Only an admin" in client.post(link, form).text
+    client.force_login(manager)
+    step = f"/admin/accounts/user/{admin.pk}/step/factors/"
+    assert "Only an admin" in client.post(step, {"confirmed": ""}, follow=True).text
+
+
+def test_the_console_opens_for_someone_whose_username_was_taken_away(client, manager):
+    client.force_login(manager)
+    User.objects.filter(pk=manager.pk).update(username=None)
+    assert client.get("/admin/accounts/user/").status_code == 200
+
+
+def test_a_huge_request_gets_a_short_refusal(api, console):
+    def faults(body):
+        return api.post("/api/v1/roles/", body).json()["error"]["fields"]
+
+    assert faults({"slug": "x", "commands": [None] * 1001}) == {
+        "commands": ["Ensure this field has no more than 1000 elements."]
+    }
+    assert len(faults(dict.fromkeys(range(100)))) == 20
+    search = console.get("/admin/accounts/user/", {"q": "a " * 3000})
+    assert (search.status_code, "up to 200 characters" in search.text) == (400, True)
