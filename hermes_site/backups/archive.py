@@ -33,7 +33,8 @@ class Stamp(BaseModel):
 
 class Table(BaseModel):
     columns: list[str]
-    last_id: int | None  # The highest ever given out, so that a deleted row's is not used again.
+    # The highest ever given out, so that a deleted row's is not used again.
+    last_id: Annotated[int, Field(ge=0, lt=2**63)] | None
 
 
 class Manifest(Stamp):
@@ -147,6 +148,8 @@ def _check_names(found: Iterator[tarfile.TarInfo], manifest: Manifest) -> None:
     """In the home, each lies in a folder that the archive has just made, so never behind a link."""
     folder = [HOME]
     for member in found:
+        if "\0" in member.name + member.linkname or not abs(member.mtime) < 2**40:
+            raise Damaged(f"the header of {member.name!r} is unreadable")
         parts = member.name.split("/")
         section, *inner = parts
         if section not in SECTIONS or not inner or {"", ".", ".."} & set(inner):

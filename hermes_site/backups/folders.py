@@ -24,7 +24,7 @@ BACKUPS = "backups"
 # Kept in another way, or of no use elsewhere.
 LEFT_OUT = (
     *("hermes.sqlite3*", "files", "secret.key", fields.KEY_FILE, BACKUPS, "hermes-*.tar.gz"),
-    *("*.lock", "logs", "import-*", "lost+found"),
+    *("*.lock", "logs", "import-*", "lost+found", "config.last-good.json"),
 )
 # A restored site must never reach for the database or the bucket of the one that was backed up.
 PLACE_VARIABLES = ("DATABASE_URL", "REDIS_URL", "HERMES_S3_*")
@@ -163,11 +163,14 @@ def _merged_variables(backed_up: IO[bytes], own: Path) -> IO[bytes]:
     """This home's own come last, and so win."""
 
     def bindings(data: bytes) -> list[Binding]:
-        return list(parse_stream(io.StringIO(data.decode("utf-8-sig").rstrip() + "\n")))
+        return list(
+            parse_stream(io.StringIO(data.decode("utf-8-sig", "surrogateescape").rstrip() + "\n"))
+        )
 
     ours = bindings(own.read_bytes()) if own.exists() else []
     taken = (*PLACE_VARIABLES, *KEY_VARIABLES, *(each.key.upper() for each in ours if each.key))
     theirs = [
         each for each in bindings(backed_up.read()) if not _matches((each.key or "").upper(), taken)
     ]
-    return io.BytesIO("".join(each.original.string for each in theirs + ours).encode())
+    merged = "".join(each.original.string for each in theirs + ours)
+    return io.BytesIO(merged.encode(errors="surrogateescape"))

@@ -16,7 +16,6 @@ from django.db import DataError, IntegrityError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import FileField
-from django.db.models.functions import Now
 
 from accounts import audit
 from accounts.actor import Actor
@@ -26,12 +25,15 @@ from hermes_site import home
 from hermes_site.backups import archive, fitness, folders, keys, rows
 from hermes_site.backups.fitness import UNFINISHED, Migration
 
-LEASES = "hermes_core_lease"
 # Migrating and starting fill these by themselves. A person's change to one leaves an audit row.
 SELF_FILLED = (
     *("auth_permission", "django_content_type", "django_celery_beat_"),
-    *("accounts_role", "agent_budget", "hermes_core_revision", LEASES),
+    *("accounts_role", "agent_budget", "hermes_core_revision", "hermes_core_lease"),
 )
+OTHER_PROCESSES = """
+    SELECT application_name FROM pg_stat_activity WHERE datname = current_database()
+    AND application_name LIKE 'hermes %' AND application_name <> current_setting('application_name')
+"""
 
 
 def restore(path: Path, say: folders.Say, *, by: Actor) -> Counter[str]:
@@ -44,6 +46,7 @@ def restore(path: Path, say: folders.Say, *, by: Actor) -> Counter[str]:
         fitness.require_known(applied := found - {UNFINISHED}, "The database")
         present = rows.models_after(applied)
         if UNFINISHED not in found:
+            _require_alone()
             _require_unused(present)
         manifest = archive.check(path)
         fitness.require_known(manifest.migrations, "The backup")
@@ -68,13 +71,17 @@ def restore(path: Path, say: folders.Say, *, by: Actor) -> Counter[str]:
     return counts
 
 
-def _require_unused(models: rows.Models) -> None:
+def _require_alone() -> None:
     """On SQLite, the home's lock has shown that nothing runs."""
-    has_hosts = connection.vendor == "postgresql" and LEASES in models
-    if has_hosts and models[LEASES]._base_manager.filter(expires_at__gt=Now()).exclude(
-        kind="alert"
-    ):
-        raise Refused("The site is running. Stop every process, then restore.")
+    if connection.vendor != "postgresql":
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(OTHER_PROCESSES)
+        if other := cursor.fetchone():
+            raise Refused(f"The site is running ({other[0]}). Stop every process, then restore.")
+
+
+def _require_unused(models: rows.Models) -> None:
     for table, model in models.items():
         if not table.startswith(SELF_FILLED) and model._base_manager.exists():
             raise Refused(
@@ -84,10 +91,12 @@ def _require_unused(models: rows.Models) -> None:
 
 
 def _models_of(manifest: archive.Manifest) -> rows.Models:
+    if lacking := rows.gaps(manifest.migrations):
+        raise Refused(f"The backup is damaged: it skips the migration {'.'.join(min(lacking))!r}.")
     models = rows.models_after(manifest.migrations)
     made = {(table, name) for table, model in models.items() for name in rows.fields(model)}
     held = {(table, name) for table, each in manifest.tables.items() for name in each.columns}
-    if differing := made ^ held:
+    if differing := made ^ held or {(table, "") for table in manifest.tables.keys() - models}:
         raise Refused(
             f"The backup and its migrations disagree about {'.'.join(min(differing))!r}. "
             "It was made by a changed copy of hermes-site."
@@ -141,11 +150,12 @@ def _fill(
                 counts["files"] += section in (archive.FILES, archive.HOME) and member.isfile()
             name = "its rows"
             for table, described in manifest.tables.items():
-                if described.last_id:
-                    rows.count_on_from(models[table], described.last_id)
-    except (DataError, IntegrityError) as error:
+                rows.count_on_from(models[table], described.last_id)
+    except (DataError, IntegrityError, OverflowError) as error:
         cause = str(error).splitlines()[0]  # Further lines quote the row.
         raise Refused(f"The database refused the backup, at {name}: {cause}.") from None
+    except archive.Damaged as error:
+        raise Refused(f"The backup is damaged at {name!r}: {error}. Restore another.") from None
     return counts
 
 

@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.db.migrations.loader import MigrationLoader
 from django.db.models import AutoField, Field, Model, TextField
 from django.db.models.functions import Cast
 
 from hermes_core.database import allow_pauses
-from hermes_site.backups.archive import CHUNK, Table
+from hermes_site.backups.archive import CHUNK, Damaged, Table
 from hermes_site.backups.fitness import Migration
 
 TEXTS = {"CharField", "FileField", "JSONField", "SlugField", "TextField"}
@@ -34,6 +35,13 @@ def nodes(loader: MigrationLoader, applied: Iterable[Migration]) -> list[Migrati
         for key, migration in loader.graph.nodes.items()
         if key in done or (migration and migration.replaces and done >= set(migration.replaces))
     ]
+
+
+def gaps(applied: list[Migration]) -> set[Migration]:
+    """What those depend on, and is not among them."""
+    loader = MigrationLoader(None)
+    done = set(nodes(loader, applied))
+    return {parent.key for key in done for parent in loader.graph.node_map[key].parents} - done
 
 
 def models_after(applied: Iterable[Migration]) -> Models:
@@ -87,7 +95,9 @@ def describe(model: type[Model]) -> Table:
     return Table(columns=list(fields(model)), last_id=last_id)
 
 
-def count_on_from(model: type[Model], last_id: int) -> None:
+def count_on_from(model: type[Model], last_id: int | None) -> None:
+    if not (last_id and isinstance(model._meta.pk, AutoField)):
+        return
     table = model._meta.db_table
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
@@ -121,10 +131,20 @@ def _as_text(value: Any) -> str:
 def load(model: type[Model], columns: list[str], lines: Iterable[bytes]) -> int:
     """Beneath the ORM, which would send signals, encrypt again and set times afresh."""
     ordered, quote = list(map(fields(model).__getitem__, columns)), connection.ops.quote_name
-    values = [
-        [_for_database(*pair) for pair in zip(ordered, json.loads(line), strict=True)]
-        for line in lines
-    ]
+    try:
+        values = [
+            [_for_database(*pair) for pair in zip(ordered, json.loads(line), strict=True)]
+            for line in lines
+        ]
+    except (
+        ArithmeticError,
+        AttributeError,
+        RecursionError,
+        TypeError,
+        ValidationError,
+        ValueError,
+    ):
+        raise Damaged("a row does not fit its table") from None  # The error would quote the row.
     names, places = ", ".join(map(quote, columns)), ", ".join(["%s"] * len(columns))
     with connection.cursor() as cursor:
         table = quote(model._meta.db_table)
@@ -133,6 +153,9 @@ def load(model: type[Model], columns: list[str], lines: Iterable[bytes]) -> int:
 
 
 def _for_database(field: Field, value: Any) -> Any:
-    if value is None or field.get_internal_type() in TEXTS:
+    if value is None:
+        return None
+    if field.get_internal_type() in TEXTS:
+        str.encode(value)  # Raises unless it is text, and whole.
         return value
     return field.get_db_prep_save(field.to_python(value), connection)

@@ -8,6 +8,7 @@ import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 from django.core.files.base import ContentFile
 from django.db import connection
@@ -17,7 +18,7 @@ from dotenv import dotenv_values
 from accounts.actor import Actor
 from accounts.models import AuditEntry, User
 from agent.models import Checkpoint, Provider
-from hermes_core import fields, leases
+from hermes_core import fields
 from hermes_core.environment import Environment
 from hermes_core.errors import BadSetting, Refused
 from hermes_site import home as homes
@@ -158,8 +159,8 @@ def test_a_site_in_use_is_refused_and_so_is_a_name_in_use(home, backup, hermes, 
     with homes.lock(home), pytest.raises(BadSetting, match="already running"):
         hermes("restore", backup)
     if connection.vendor == "postgresql":
-        leases.heartbeat("worker", "elsewhere")
-        with pytest.raises(Refused, match="is running"):
+        elsewhere = connection.get_connection_params() | {"application_name": "hermes 7 web"}
+        with psycopg.connect(**elsewhere), pytest.raises(Refused, match=r"running .hermes 7 web"):
             hermes("restore", backup)
     assert User.objects.get() == member
 
@@ -176,6 +177,8 @@ def test_a_bad_archive_changes_nothing(home, backup, hermes, start_afresh, membe
         ({"format": 2, "tables": None}, "format of a newer release"),
         ({"migrations": [["agent", "9999_later"]]}, "newer release.*agent.9999_later"),
         ({"secret_key": ""}, "manifest.json is unreadable"),
+        ({"tables": {"t": {"columns": [], "last_id": 2**63}}}, "manifest.json is unreadable"),
+        ({"migrations": [["cronjobs", "0001_initial"]]}, "skips the migration"),
     ]:
         with pytest.raises((Refused, BadSetting), match=cause):
             hermes("restore", rewritten(backup, **changes))
@@ -191,6 +194,8 @@ def test_a_bad_archive_changes_nothing(home, backup, hermes, start_afresh, membe
     ]:
         with pytest.raises(Refused, match="leads outside"):
             hermes("restore", rewritten(backup, *members))
+    with pytest.raises(Refused, match=r"header of .* is unreadable"):
+        hermes("restore", rewritten(backup, ("files/é\0", file, "")))
     assert [path.name for path in new.iterdir()] == ["up.lock"]
     assert not User.objects.exists()
 
@@ -204,6 +209,8 @@ def test_half_a_restore_is_not_served_and_can_be_run_again(home, backup, hermes,
     start_afresh()
     with pytest.raises(Refused, match="database refused the backup, at agent_provider"):
         hermes("restore", rewritten(backup, twice))
+    with pytest.raises(Refused, match=r"damaged at 'agent_provider.*does not fit"):
+        hermes("restore", rewritten(backup, (name, tarfile.REGTYPE, "[" * 2000)))
     connection.close()
     fitness.insist()
     with pytest.raises(BadSetting, match="restore has not finished"):
