@@ -1,3 +1,4 @@
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,8 +31,11 @@ def import_(
         bool, typer.Option("--dry-run", help="Report what would happen, and keep nothing.")
     ] = False,
     user: Annotated[
-        str, typer.Option(help="Whom USER.md is about: PLATFORM:ID, or a username.")
-    ] = "",
+        list[str] | None,
+        typer.Option(
+            help="Whom USER.md is about: PLATFORM:ID, or a username. For a profile's, PROFILE=WHO."
+        ),
+    ] = None,
 ) -> None:
     """Bring over a Hermes Agent home, all or nothing. It is only read."""
     try:
@@ -39,10 +43,16 @@ def import_(
         with site.opened(migrated=False):
             from hermes_site.importing import importer
 
-            report = importer.bring_over(path, user=user, is_dry=dry_run, progress=_progress)
+            users = dict(map(_profile_and_person, user or []))
+            report = importer.bring_over(path, users=users, is_dry=dry_run, progress=_progress)
     except OSError as error:
         raise BadSetting(visible(f"{error.filename or path}: {error.strerror}.")) from None
     _show(report, dry_run)
+
+
+def _profile_and_person(given: str) -> tuple[str, str]:
+    named = re.fullmatch(r"([\w-]+)=(.+)", given)
+    return (named[1].lower(), named[2]) if named else ("default", given)
 
 
 def _checked(path: Path) -> Path:

@@ -1,15 +1,14 @@
 """The order of an import: each part needs only those before it."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
-from itertools import filterfalse
 from pathlib import Path
 
 from django.db import transaction
 
 from hermes_core.database import allow_pauses
+from hermes_core.errors import Refused
 from hermes_site.config.adoption import Adopted, adopt
 from hermes_site.importing import (
     conversations,
@@ -31,21 +30,24 @@ from webhooks.models import Route
 
 # Given a label and a total, it yields the function that moves it on.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
-# Keys that a settings file of our own cannot have, and that an import honours all the same.
-HONOURED = re.compile(r"(platform_toolsets\.cron|allow_admin_from|user_allowed_commands):")
+# A settings file of our own cannot have this key, and an import honours it all the same.
+HONOURED = "platform_toolsets.cron:"
 
 
-def bring_over(path: Path, *, user: str, is_dry: bool, progress: Progress) -> Report:
-    """`user` names whom USER.md is about. A dry run does all the same, and is rolled back."""
+def bring_over(path: Path, *, users: Mapping[str, str], is_dry: bool, progress: Progress) -> Report:
+    """`users` names whom each profile's USER.md is about. A dry run does it all, and rolls back."""
     preparation.migrate()
     main = Source(path, Report())
     with ExitStack() as undo:
         with transaction.atomic():
             allow_pauses()
             ledger.lock()
-            further = _bring_home(main, user, progress)
-            for profile in profiles.bring(main):
-                _bring_home(profile, "", progress)
+            further = _bring_home(main, users.get(main.profile, ""), progress)
+            homes = profiles.bring(main)
+            if unknown := users.keys() - {each.profile for each in (main, *homes)}:
+                raise Refused(f"--user names the profile {min(unknown)!r}, which did not move.")
+            for each in homes:
+                _bring_home(each, users.get(each.profile, ""), progress)
             if is_dry:
                 transaction.set_rollback(True)
             else:
@@ -79,8 +81,7 @@ def _bring_settings(source: Source) -> Adopted:
     routes = Route.objects.count()
     adopted = adopt(source.path, by=people.BY, profile=profile, is_new=is_new)
     source.report.settings += adopted.brought
-    for sentence in filterfalse(HONOURED.search, adopted.leftovers):
-        source.report.remarks[source.label(sentence)] += 1
+    source.report.remarks.update(source.label(s) for s in adopted.leftovers if HONOURED not in s)
     if Route.objects.count() > routes and not (profile or "WEBHOOK_PORT" in adopted.variables):
         source.remark("Webhooks", "they use the site's port. WEBHOOK_PORT=8644 keeps the old one.")
     if profile and adopted.provider:

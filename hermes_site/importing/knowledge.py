@@ -16,7 +16,10 @@ from hermes_site.importing.source import Source
 from sessions.models import Scope
 
 SEPARATOR = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
-SWITCHES = {"MEMORY.md": "memory_enabled", "USER.md": "user_profile_enabled"}
+KINDS = {  # Each with its switch in config.yaml.
+    "MEMORY.md": (Note.Target.MEMORY, "memory_enabled"),
+    "USER.md": (Note.Target.USER, "user_profile_enabled"),
+}
 
 
 def bring_persona(source: Source) -> None:
@@ -35,34 +38,38 @@ def bring_persona(source: Source) -> None:
 
 def bring_memory(source: Source, user: User | None) -> None:
     """`user` is whom USER.md is about."""
-    if not source.is_main:
-        for name in filter(lambda name: _entries(source, name), SWITCHES):
-            source.remark(name, "left out. Here, every profile would read it.")
-        return
-    _bring_notes(source, "MEMORY.md", Scope.objects.team(), Note.Target.MEMORY)
-    scope = Scope.objects.of(user or operators_account())
-    if _bring_notes(source, "USER.md", scope, Note.Target.USER) and not user:
+    # Every profile reads the team's notes, and in Hermes none read another's.
+    is_alone = source.is_main and not source.profile_homes()
+    _bring_entries(source, "MEMORY.md", Scope.objects.team(), to_profile=not is_alone)
+    if (
+        _bring_entries(source, "USER.md", Scope.objects.of(user or operators_account()))
+        and not user
+    ):
+        option = "PLATFORM:ID" if source.is_main else f"{source.profile}=PLATFORM:ID"
         source.remark(
             "USER.md",
             "only the terminal chat knows these notes. "
-            "To give them to the person they are about, import again with --user PLATFORM:ID.",
+            f"To give them to the person they are about, import again with --user {option}.",
         )
 
 
-def _entries(source: Source, name: str) -> list[str]:
-    entries = map(str.strip, SEPARATOR.split(source.text(f"memories/{name}")))
-    return list(dict.fromkeys(filter(None, entries)))
-
-
-def _bring_notes(source: Source, name: str, scope: Scope, target: str) -> int:
-    count, entries = 0, _entries(source, name)
-    if entries and str(source.option("memory", SWITCHES[name])).lower() in FALSE:
+def _bring_entries(source: Source, name: str, scope: Scope, *, to_profile: bool = False) -> int:
+    found = map(str.strip, SEPARATOR.split(source.text(f"memories/{name}")))
+    target, switch = KINDS[name]
+    count, entries = 0, dict.fromkeys(filter(None, found))
+    if entries and str(source.option("memory", switch)).lower() in FALSE:
         source.remark(name, "left out. It was switched off.")
         return 0
     for text in entries:
-        with source.report.attempt(f"An entry of {name}"):
-            is_new = ledger.is_new("note", str(scope.pk), target, text)
-            if is_new and not Note.objects.filter(scope=scope, target=target, text=text).exists():
+        with source.report.attempt(source.label(f"An entry of {name}")):
+            if not ledger.is_new("note", source.profile, str(scope.pk), target, text):
+                continue
+            if to_profile:
+                profile = source.stored_profile()
+                profile.notes = f"{profile.notes}\n- {text}".strip()
+                actions.save_profile(profile, by=BY)
+                count += 1
+            elif not Note.objects.filter(scope=scope, target=target, text=text).exists():
                 actions.save_note(Note(scope=scope, target=target, text=text), by=BY)
                 count += 1
     source.report.brought["notes"] += count

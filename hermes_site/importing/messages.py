@@ -102,7 +102,9 @@ class Writer:
                 last_summarised = last if exchange.is_summarised else last_summarised
                 self._count(exchange.messages)
         if last_summarised:
-            Context.objects.create(session=session, summary=SUMMARISED, cut_turn=last_summarised + 1)
+            Context.objects.create(
+                session=session, summary=SUMMARISED, cut_turn=last_summarised + 1
+            )
         return last
 
     def _count(self, messages: list[Said]) -> None:
@@ -182,7 +184,7 @@ def _count_usage(session: Session, past: Past, turn_id: int | None, *, is_first:
         "output_tokens": past.output_tokens,
     }
     totals = {name: min(max(count, 0), MOST_TOKENS) for name, count in tokens.items()}
-    totals["micros"] = min(max(round(past.estimated_cost_usd * MICROS), 0), 2**62)
+    totals["micros"] = round(min(max(past.estimated_cost_usd * MICROS, 0), 2**62))
     earlier = partial(UsageRecord.objects.filter, turn__session=session, provider=PROVIDER)
     if any(totals.values()) and (is_first or not earlier().update(**totals)):
         UsageRecord.objects.create(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agent import actions
-from agent.models import Profile, Provider, Skill
+from agent.models import Note, Profile, Provider, Skill
 from hermes_core.errors import Refused
 from hermes_site.importing import ledger, skills
 from hermes_site.importing.people import BY
@@ -14,7 +14,7 @@ from sessions.models import TEAM
 def bring(main: Source) -> list[Source]:
     """Returns the homes of those that the site now has."""
     homes = []
-    for folder in sorted(filter(lambda path: path.is_dir(), main.path.glob("profiles/[!.]*"))):
+    for folder in main.profile_homes():
         with main.report.attempt(f"Profile {folder.name}"):
             _create(source := replace(main, path=folder, profile=folder.name.lower()))
             homes.append(source)
@@ -31,10 +31,10 @@ def _create(source: Source) -> None:
     if is_new:
         actions.save_profile(Profile(slug=source.profile), by=BY)
         source.report.brought["profiles"] += 1
-        source.report.remark(
-            f"Profile {source.profile}",
-            "like every profile here, it reads the team's notes, which hold the main MEMORY.md.",
-        )
+        if Note.objects.filter(scope=TEAM).exists():
+            source.report.remark(
+                f"Profile {source.profile}", "it reads the team's notes, as all do."
+            )
 
 
 def bring_model(source: Source, provider: Provider) -> None:

@@ -38,11 +38,11 @@ def _gates(source: Source, platform: Platform) -> list[tuple[set[str], set[str]]
     """The admins, and the others' commands: in direct chats, and in rooms."""
     keys: dict[str, Any] = {}
     for section in (*(layer.platforms for layer in source.config.layers), source.config.config):
-        block = section.others().get(platform.kind) or {}
-        keys |= {**block.get("extra", {}), **block}
+        if isinstance(block := section.others().get(platform.kind), dict):
+            keys |= (extra if isinstance(extra := block.get("extra"), dict) else {}) | block
 
     def words(key: str) -> list[str]:
-        return list(listed(keys.get(key, [])))
+        return list(listed(keys.get(key)))
 
     return [
         (

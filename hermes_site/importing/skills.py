@@ -21,7 +21,7 @@ MAY_NAME_SKILLS = ("cron/jobs.json", "config.yaml", "webhook_subscriptions.json"
 def bring(source: Source) -> list[str]:
     """Returns the names of those that are new from this home, even if the team had the like."""
     top, names, seen = source.path / "skills", [], set()
-    disabled = listed(source.option("skills", "disabled")) or []
+    disabled = listed(source.option("skills", "disabled"))
     if source.option("skills", "external_dirs"):
         source.remark("skills.external_dirs", "left out. Give each to `hermes skills install`.")
     if source.option("skills", "platform_disabled"):

@@ -17,12 +17,33 @@ from hermes_core.text import storable
 from hermes_site.config.files import Files
 from hermes_site.importing.report import Report
 
+DEEPEST = 100
+
+
+def parsed(text: str) -> Any:
+    """JSON whose every text can be stored, or else a ValueError."""
+    try:
+        return _storable(json.loads(text, strict=False), DEEPEST)
+    except RecursionError:
+        raise ValueError(f"It is nested over {DEEPEST} deep") from None
+
+
+def _storable(value: Any, room: int) -> Any:
+    if room < 0:
+        raise RecursionError
+    if isinstance(value, dict):
+        return {storable(key): _storable(each, room - 1) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_storable(each, room - 1) for each in value]
+    return storable(value) if isinstance(value, str) else value
+
 
 def listed(given: Any) -> Any:
-    """A list may also be written with commas."""
-    words = given.split(",") if isinstance(given, str) else given
-    is_list = isinstance(words, list)
-    return [name for each in words if (name := str(each).strip())] if is_list else words
+    """A list may also be written with commas, or as its only item."""
+    if given is None or isinstance(given, dict):
+        return given or []
+    words = given if isinstance(given, list) else str(given).split(",")
+    return [name for each in words if (name := str(each).strip())]
 
 
 def _local(at: datetime) -> datetime:
@@ -86,6 +107,9 @@ class Source:
         """The default one has no row until it is changed."""
         return Profile.objects.filter(slug=self.profile).first() or Profile(slug=self.profile)
 
+    def profile_homes(self) -> list[Path]:
+        return sorted(filter(Path.is_dir, self.path.glob("profiles/[!.]*")))
+
     def slug(self, kind: str) -> str:
         """A profile has accounts of its own, and so people of its own."""
         return kind if self.is_main else f"{kind}-{self.profile}"
@@ -108,9 +132,11 @@ class Source:
 
     def json(self, name: str | Path) -> Any:
         try:
-            return json.loads(self.text(name).rstrip() or "{}", strict=False)
+            return parsed(self.text(name).rstrip() or "{}")
         except json.JSONDecodeError as error:
             raise BadSetting(f"{self.path / name}, line {error.lineno}: {error.msg}.") from None
+        except ValueError as error:
+            raise BadSetting(f"{self.path / name}: {error}.") from None
 
     def mapping(self, name: str | Path) -> dict[str, Any]:
         if not isinstance(found := self.json(name), dict):

@@ -1,6 +1,5 @@
 """Reading `state.db`, of any age, from a copy: SQLite writes beside whatever it opens."""
 
-import json
 import shutil
 import sqlite3
 import tempfile
@@ -12,6 +11,8 @@ from typing import Any
 from django.conf import settings
 
 from hermes_core.errors import BadSetting
+from hermes_core.text import storable
+from hermes_site.importing.source import parsed
 
 Row = dict[str, Any]
 FILES = ("state.db", "state.db-wal")
@@ -65,14 +66,14 @@ class State:
         if "gateway_routing" not in self._tables:
             return {}
         rows = self._rows("SELECT * FROM gateway_routing ORDER BY updated_at")
-        return {row["session_key"]: decoded(row.get("entry_json")) for row in rows}
+        return {storable(str(r.get("session_key"))): decoded(r.get("entry_json")) for r in rows}
 
 
 def decoded(text: Any) -> Any:
     """A column of JSON. What is not JSON stays as it is, for its reader to refuse."""
     try:
-        return json.loads(text)
-    except (ValueError, TypeError, RecursionError):
+        return parsed(text) if isinstance(text, str) else text
+    except ValueError:
         return text
 
 

@@ -2,23 +2,28 @@
 
 import hashlib
 import time
+from contextlib import closing
 
 import httpx
 import pytest
 
+from accounts.actor import Actor
 from accounts.models import User
 from agent import setup
 from agent.models import Note, Profile, Provider, Skill, UsageRecord
 from cronjobs.models import Job
+from gateway.actions import save_platform
 from gateway.commands.registry import BY_NAME
 from gateway.models import Platform
 from hermes_core.environment import read_dotenv
 from hermes_core.errors import BadSetting, Refused
 from pairing import admission
 from pairing.models import Identity
+from sessions import actions as sessions
 from sessions.models import Message, Scope, Session
 from tests.hermes_site.importing.homes import Home, agent, every_row, job, origin, user
-from tests.kit.factories import IdentityFactory
+from tests.kit.factories import IdentityFactory, SessionFactory
+from tests.kit.turns import settled
 
 API_KEY = "the-old-api-server-key"
 CONFIG = """\
@@ -180,10 +185,12 @@ def test_a_second_run_changes_nothing_and_brings_back_nothing(full, own_env):
     [
         ("cron/jobs.json", b'{"jobs": [\n{]}', "jobs.json, line 2"),
         ("cron/jobs.json", b'{"Jobs": []}', "must hold a list of jobs"),
+        ("cron/jobs.json", b"[" * 2000, "jobs.json: It is nested over 100 deep"),
         ("state.db", b"Not a database, though long enough to be one.", "state.db cannot be read"),
         ("memories/USER.md", "Maya".encode("utf-16"), "USER.md is not UTF-8"),
         ("profiles/shop/config.yaml", b"agent:\n  a: 1\n b: 2\n", "shop.*config.yaml, line 3"),
     ],
+    ids=lambda given: given[:30],
 )
 def test_a_file_that_cannot_be_read_leaves_the_site_as_it_was(
     full, own_env, settings, name, content, problem
@@ -258,11 +265,10 @@ def test_a_profile_keeps_its_own_platform_people_model_and_skills(full, own_env)
     limits = {"agent": {"max_turns": 3}, "platform_toolsets": {"cron": ["web"]}}
     shop.write("config.yaml", {"model": model, **limits})
     shop.write("SOUL.md", "You sell pots.")
-    shop.write("memories/MEMORY.md", "The till's code")
     shop.write("cron/jobs.json", [job("a1", deliver="telegram:21")])
     shop.skill("selling")
     shop.session("1", origin(21, name="Sam"), user("A vase, please"))
-    said = full.bring()
+    full.bring()
 
     profile = Platform.objects.get(slug="telegram-shop").profile
     assert (profile.persona, profile.provider.model) == ("You sell pots.", "small")
@@ -277,12 +283,34 @@ def test_a_profile_keeps_its_own_platform_people_model_and_skills(full, own_env)
     own = Job.objects.exclude(pk="a1").get()
     assert (own.deliver, own.toolsets, own.state) == ("telegram-shop:21", ["web"], "scheduled")
     assert own.model == profile.provider.name
-    assert not Note.objects.filter(text__contains="till").exists()
-    assert "[shop] MEMORY.md: left out" in said
     assert read_dotenv(own_env, {})["HERMES_MAX_ITERATIONS"] == "12"
     after = every_row()
     full.bring()
     assert every_row() == after
+
+
+def test_each_profiles_memory_reaches_only_those_who_could_read_it(
+    old, gateway, platform, maya, model, member
+):
+    shop = Home(old.path / "profiles/shop")
+    old.write("memories/MEMORY.md", "MAIN")
+    shop.write("memories/MEMORY.md", "TILL\n§\nSAFE")
+    shop.write("memories/USER.md", "COBALT")
+    with pytest.raises(Refused, match="profile 'shpo', which did not move"):
+        old.bring("--user", f"shpo={member.username}")
+    assert "- Notes: 4" in old.bring("--user", f"Shop={member.username}")
+
+    def known():
+        prompt = model.requests[-1]["messages"][0]["content"]
+        return [word for word in ("MAIN", "TILL", "SAFE", "COBALT") if word in prompt]
+
+    picked = SessionFactory(owner=member, preferences={"profile": "shop"})
+    settled(sessions.say(picked, "Hello", by=Actor(member, "web")))
+    assert known() == ["MAIN", "COBALT"]
+    platform.profile_id = "shop"
+    save_platform(platform, by=Actor.operator())
+    maya.asks("Hello")
+    assert known() == ["TILL", "SAFE"]
 
 
 def test_a_wrong_path_is_refused(old, settings):
@@ -316,3 +344,20 @@ def test_a_new_home_takes_over_with_two_commands(site, tmp_path, telegram, model
     headers = {"Authorization": f"Bearer {API_KEY}"}
     stored = httpx.get(f"{site.url}/api/sessions/api-1/messages", headers=headers)
     assert "From a program" in stored.text
+
+
+def test_odd_values_arrive_mended_or_are_named(old):
+    old.env(TELEGRAM_BOT_TOKEN="1:old-token", TELEGRAM_ALLOWED_USERS="11,12")
+    access = {"allow_admin_from": 11, "user_allowed_commands": None, "extra": None}
+    old.write("config.yaml", {"telegram": access, "skills": {"disabled": 5}})
+    old.skill("own")
+    old.write("pairing/telegram-approved.json", {"\ud800\0": {}, "13": []})
+    old.write("cron/jobs.json", [job("a1", skills=["\ud800"]), job("a2", schedule=[])])
+    old.session("1", origin(11, name="\ud800\0"), user("Hello"))
+    with closing(old.connect()) as database, database:
+        database.execute("ALTER TABLE sessions ADD estimated_cost_usd DEFAULT 1e308")
+        database.execute("INSERT INTO gateway_routing VALUES (NULL, 5, NULL)")
+    said = old.bring()
+    for line in ("Messages: 1", "Skills: 1", "Job a1: paused", "Job a2: left out"):
+        assert line in said
+    assert Identity.objects.get(sender_id="12").person.role_id == "telegram-user"

@@ -1,15 +1,20 @@
 import json
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from accounts.models import User
+from agent.tasks import worker
 from gateway.models import Conversation
+from gateway.terminal.seat import Wishes, sit_down
 from pairing.models import Identity
+from sessions import actions as sessions
 from sessions import events, search
 from sessions.models import Message, Scope, Session
 from tests.hermes_site.importing.homes import Home, agent, call, insert, origin, result, user
 from tests.kit.factories import PlatformFactory
+from tests.kit.turns import settled
 
 
 def shown(model):
@@ -180,3 +185,26 @@ def test_sessions_outside_chats_are_kept_apart_and_those_of_a_missing_platform_w
     assert (len(search.find("terminal", terminal)), search.find("reminder", terminal)) == (1, [])
     PlatformFactory()
     assert "Sessions: 2" in old.bring()
+
+
+def test_a_terminal_session_resumes_by_its_old_id(old, provider, model, request, monkeypatch):
+    monkeypatch.setattr(worker, "local_sessions", set())
+    old.session("20260301_101500_ab12cd", "cli", user("Any clay left?"), agent("Nine kilos"))
+    old.session("20260302_090000_ef34ab", "cli", user("Something else"))
+    old.bring()
+
+    request.getfixturevalue("agent")
+    seat = sit_down(User.objects.get(name="Command line"), Path.home(), Wishes())
+    seat.resume("20260301_101500_ab12cd")
+    assert settled(sessions.say(seat.session(), "And glaze?", by=seat.by)).reply == "Re: And glaze?"
+    assert [text for _role, text in shown(model)] == ["Any clay left?", "Nine kilos", "And glaze?"]
+
+
+def test_a_long_session_is_stored_in_order_and_all_of_it_is_found(old):
+    texts = [f"word{number}x" for number in range(1100)]
+    old.session("1", "cli", *((agent if n % 2 else user)(text) for n, text in enumerate(texts)))
+    old.bring()
+    session = Session.objects.get()
+    added = session.events.exclude(message=None).order_by("id")
+    assert list(added.values_list("message__content", flat=True)) == texts
+    assert [m.content for m in search.find("WORD1099x", session.audience_id)] == texts[-1:]
