@@ -29,6 +29,7 @@ from hermes_site.running import preparation
 Check = Callable[[], Iterator[Finding]]
 OK, WARNING, PROBLEM = Verdict
 PRIVATE_FILES = (".env", "config.yaml", "secret.key", "encryption.keys", "hermes.sqlite3")
+MEND_FILE = "Mend it, then run `hermes config check`."
 BY = Actor.operator()
 
 
@@ -93,7 +94,7 @@ def _settings() -> Iterator[Finding]:
     try:
         unapplied = _unapplied(files := Files.read(settings.HOME, settings.ENVIRONMENT))
     except BadSetting as error:
-        yield Finding(PROBLEM, str(error), "Mend it, then run `hermes config check`.")
+        yield Finding(PROBLEM, str(error), MEND_FILE)
         return
     found = [Finding(WARNING, text, "See docs/config.md.") for text in files.remarks()]
     if names := ", ".join(unapplied):
@@ -170,6 +171,8 @@ def _site() -> Iterator[Finding]:
     for problem in report.problems:
         if problem.code == "no_model":
             yield Finding(PROBLEM, problem.message, "hermes model")
+        elif problem.code == "config":
+            yield Finding(PROBLEM, f"{problem.message} {problem.step}", MEND_FILE)
         elif report.workers or problem.code not in ("no_worker", "platform"):
             link = problem.link and site.address() + problem.link
             yield Finding(PROBLEM, problem.message, f"{problem.step} {link}".strip())

@@ -289,6 +289,8 @@ class Config(Gateway):
     @classmethod
     def check(cls, block: Any, place: Place) -> Self:
         _spell_out(block, "model", "default")
+        if "model" not in block and (older := block.places.get("provider")):
+            block.put("model", Block(older), older)  # So that an error about it has a line.
         if isinstance(personalities := block.get("personalities"), Block):
             for name in personalities:
                 _spell_out(personalities, name, "system_prompt")

@@ -32,7 +32,8 @@ def set_up(kind: str, name: str, by: Actor) -> bool:
     platform = _stored_or_new(kind, name or kind)
     if platform._state.adding:
         for number, step in enumerate(platform.adapter_class.steps, 1):
-            show.say(f"  {number}. {_plain(str(step))}")
+            text = _plain(str(step)).replace("/platforms/NAME/", f"/platforms/{platform}/")
+            show.say(f"  {number}. {text}")
     for field_name, override in platform.overrides.items():
         show.say(f"{field_name} is set by {override['variable']}.")
     typed: dict[str, Any] = {}

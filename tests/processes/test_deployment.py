@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import threading
 import uuid
@@ -14,7 +15,7 @@ import pytest
 from websockets.sync.client import connect
 
 from tests.gateway.test_webchat import until
-from tests.kit import programs, sse
+from tests.kit import migrated, programs, sse
 from tests.kit.factories import PASSWORD
 from tests.kit.production import S3, Cluster, Nginx
 from tests.kit.site import API_SERVER_KEY
@@ -58,6 +59,7 @@ def test_a_deployment_serves_restarts_and_outlasts_its_database(deployed, model,
     restart_under_load(deployed, model, telegram)
     lose_the_database(deployed, model, telegram)
     read_the_logs(deployed, model, telegram)
+    restore_into_the_emptied_bucket(deployed)
 
 
 def post(site, path, **content):
@@ -195,3 +197,22 @@ def read_the_logs(site, model, telegram):
     assert failure in [json.loads(line) for line in ours.read_text().splitlines()]
     for secret in (telegram.token, API_SERVER_KEY, S3.SECRET, site.link.split("/")[-2]):
         assert secret not in ours.read_text() + nginx.read_text()
+
+
+def restore_into_the_emptied_bucket(site):
+    """From a new home, which must first wait for a lone web process to stop."""
+    held, backup = site.s3.contents(), site.folder / "backup.tar.gz"
+    assert site.run("backup", backup)[0] == 0
+    for process in (site.gateway, site.worker, site.beat):
+        process.kill()
+    site.environment["HERMES_HOME"] = str(site.folder / "new")
+    status, said = site.run("restore", backup)
+    assert (status, f"running (hermes {site.web.child.pid} " in said) == (1, True), said
+
+    for key in held:
+        site.s3.client.delete_object(Bucket=S3.BUCKET, Key=key)
+    del site.environment["DATABASE_URL"], site.environment["REDIS_URL"]
+    shutil.copytree(migrated.home(), site.folder / "new", dirs_exist_ok=True)
+    status, said = site.run("restore", backup)
+    assert (status, site.s3.contents() == held) == (0, True), said
+    assert not (site.folder / "new/files").exists()

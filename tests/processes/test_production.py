@@ -82,12 +82,27 @@ def test_nothing_is_lost_with_what_redis_held_or_while_a_server_is_away(cluster,
     }
 
 
-def test_a_second_gateway_takes_over_from_one_that_was_killed(cluster, telegram):
+def test_a_second_gateway_takes_over_on_the_last_good_settings_and_follows_the_file(
+    cluster, model, telegram
+):
+    def prompt_after(text):
+        assert maya.asks(text) == f"Re: {text}"
+        return model.requests[-1]["messages"][0]["content"]
+
+    def save(text):
+        (cluster.home / "config.yaml").write_text(text)
+        eventually(lambda: ("config" in cluster.problems()) == text.endswith("["))
+
     maya = telegram.person("Maya")
-    assert maya.asks("Before") == "Re: Before"
-    cluster.service("gateway").wait_for("The gateway is running")
+    save("agent: [")
+    save("agent: {system_prompt: Be brief.}")
+    assert prompt_after("Before").endswith("Be brief.")
+    save("agent: [")
+    cluster.service("gateway").wait_for("(?s)last good settings.*The gateway is running")
     cluster.gateway.kill()
-    assert maya.asks("After") == "Re: After"
+    assert prompt_after("After").endswith("Be brief.")
+    save(f"telegram: {{channel_prompts: {{{maya.id}: Rhyme.}}}}")
+    assert prompt_after("Mended").endswith('".\n\nRhyme.')
 
 
 @pytest.mark.needs("bwrap")

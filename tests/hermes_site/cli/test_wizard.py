@@ -33,6 +33,10 @@ def test_a_platform_is_saved_only_once_it_has_answered(hermes, db, telegram):
     assert "It knows us as" in hermes("gateway setup telegram", typed=lines("", "", "7")).out
 
 
+def test_a_webhook_platforms_steps_name_its_own_address(hermes, db):
+    assert "/platforms/shop/" in hermes("gateway setup sms --name shop", status=1).out
+
+
 def test_a_stored_token_does_not_follow_a_new_address(hermes, db, telegram):
     PlatformFactory()
     typed = lines("", "y", telegram.url, "", "", "", "n")

@@ -167,6 +167,7 @@ def test_a_bare_off_ends_approvals(apply):
             "platforms: {api_server: {extra: {cors_origins: x}}}",
             "line 1, platforms.api_server.extra.cors_origins: Expected origins",
         ),
+        ("\nprovider: openruter", "line 2, provider: There is no such provider"),
         ("timezone: Mars/Base", "line 1, timezone: Expected a time zone"),
         ("mcp_servers:\n  a:\n    url: ftp://x", "line 3, mcp_servers.a.url: Give an address"),
         (
