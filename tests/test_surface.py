@@ -21,6 +21,7 @@ from hermes_core import loop
 from hermes_core.environment import Environment
 from hermes_site.cli.commands import app
 from hermes_site.running import preparation, serve
+from tests import formats
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/surface.txt"
@@ -138,7 +139,7 @@ def python_names():
 
 def surface():
     project = PROJECT["project"]
-    kinds = {
+    return {
         "program": project["scripts"],
         "extra": project["optional-dependencies"],
         "entry-point": (
@@ -151,14 +152,30 @@ def surface():
         "mcp": mcp_tools(),
         "python": python_names(),
     }
-    return {f"{kind} {line}" for kind, lines in kinds.items() for line in lines}
 
 
-def test_nothing_public_disappears(db):
-    stored, today = set(STORED.read_text().splitlines()), surface()
+def test_no_name_disappears(db):
+    compare(surface())
+
+
+def test_nothing_disappears_from_batch_files(agent, model, provider, member, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    compare({"batch": formats.batch(model, provider, member)})
+
+
+def test_nothing_disappears_from_webhooks(client, member):
+    compare(
+        {"webhook-in": formats.webhooks_in(client), "webhook-out": formats.webhooks_out(member)}
+    )
+
+
+def compare(kinds):
+    today = {f"{kind} {line}" for kind, lines in kinds.items() for line in lines}
+    every = set(STORED.read_text().splitlines())
     if os.environ.get("TEST_WRITE_DOCS"):
-        stored |= today
-        STORED.write_text("".join(f"{line}\n" for line in sorted(stored)))
+        every |= today
+        STORED.write_text("".join(f"{line}\n" for line in sorted(every)))
+    stored = {line for line in every if line.partition(" ")[0] in kinds}
     gone, new = sorted(stored - today), sorted(today - stored)
     assert not gone, f"Someone relies on these: {gone}"
     assert not new, f"TEST_WRITE_DOCS=1 records these, which are new: {new}"
