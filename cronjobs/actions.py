@@ -56,10 +56,6 @@ def may_flow(written_for: Scope | None, read_by: Scope, owner: User) -> bool:
     return written_for == read_by or read_by.person_id == owner.pk or owner.is_service
 
 
-def _locked(job: Job) -> Job | None:
-    return Job.objects.select_for_update(no_key=True).filter(pk=job.pk).first()
-
-
 @transaction.atomic
 def save_job(job: Job, *, by: Actor) -> Job:
     stored = None if job._state.adding else _held(job, by)
@@ -148,7 +144,7 @@ def _check(job: Job, stored: Job | None, by: Actor) -> None:
 
 
 def _held(job: Job, by: Actor) -> Job:
-    if (stored := _locked(job)) is None:
+    if (stored := Job.objects.select_for_update(no_key=True).filter(pk=job.pk).first()) is None:
         raise NotFound(_("There is no such job."))
     unattended.require_control(stored, by)
     return stored

@@ -109,11 +109,8 @@ class HermesJobs(ViewSet):
         changes.is_valid(raise_exception=True)
         if not (data := dict(changes.validated_data)):
             raise Refused("None of those fields can be changed.")
-        is_enabled, skill, by = (
-            data.pop("enabled", None),
-            data.pop("skill", None),
-            actor(self.request),
-        )
+        by = actor(self.request)
+        is_enabled, skill = data.pop("enabled", None), data.pop("skill", None)
         if skill or "skills" in data:
             data["skills"] = data.get("skills") or [skill] * bool(skill)
         assign(job, data)

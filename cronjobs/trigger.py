@@ -21,6 +21,7 @@ from unattended import destinations, runs, standing, triggers
 from unattended.models import Assignment, Run
 
 LONGEST_CONTEXT = 8000
+LONGEST_PRINTED = 16_000
 BRIEF = (
     "[This is the scheduled job {name}, due {due}. It is now {now}. Nobody can answer questions. "
     "Your reply is delivered as it is, so do not send it yourself. If there is nothing to report, "
@@ -49,23 +50,21 @@ class OnSchedule(triggers.Trigger):
         actions.require_toolsets(assignment)
 
     def compose(self, run: Run, script_output: str | None) -> str:
-        job, parts = _job(run.assignment), []
+        job = _job(run.assignment)
         if script_output is not None and _lets_the_agent_sleep(script_output):
             raise triggers.NothingToDo(_("Its script found nothing to do."))
         if job.no_agent:
             return clip(script_output or "", Assignment.LONGEST_TEXT) if job.script else job.prompt
         due, now = (schedules.shown(at, job.tzinfo) for at in (run.due_at, timezone.now()))
         name = json.dumps(job.name, ensure_ascii=False)
-        parts.append(BRIEF.format(name=name, due=due, now=f"{now} ({job.zone})"))
+        parts = [BRIEF.format(name=name, due=due, now=f"{now} ({job.zone})")]
         for skill in runs.skills_of(job, run.audience).values():
             if skill is None:
                 raise Refused(_("One of its skills no longer exists."))
             parts.append(runs.as_instructions(skill))
         parts += [_context(run, other) for other in job.context_from]
         if script_output is not None:
-            parts.append(
-                f"[Its script printed:]\n{fenced(clip(script_output, 2 * LONGEST_CONTEXT))}"
-            )
+            parts.append(f"[Its script printed:]\n{fenced(clip(script_output, LONGEST_PRINTED))}")
         return "\n\n".join([*parts, job.prompt]).strip()
 
     def heading(self, run: Run) -> str:

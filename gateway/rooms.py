@@ -1,6 +1,5 @@
 """Manners in rooms: what is meant for us, who may speak there, and when bots must stop."""
 
-
 from django.conf import settings
 from django.db.models import Q
 from django.db.models.functions import Now

@@ -14,6 +14,7 @@ from sessions.models import Session
 
 MOST_TARGETS = 50
 LISTED = 100
+ID = re.compile(r"[!-~]{,255}")
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,7 @@ def _on(platform: Platform, address: str, origin: Address | None) -> Address:
         return Address(_named(platform, address[1:]))
     if address:
         chat_id, thread_id = platform.adapter_class.split_address(address)
-        if not re.fullmatch(r"[!-~]{1,255}", chat_id) or not re.fullmatch(
-            r"[!-~]{,255}", thread_id
-        ):
+        if not (chat_id and ID.fullmatch(chat_id) and ID.fullmatch(thread_id)):
             raise Refused(_("%r is not a chat's id. For a name, put # before it.") % address[:80])
         return Address(platform.chat(chat_id), thread_id)
     if origin and origin.chat.platform_id == platform.slug:

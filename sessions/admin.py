@@ -7,10 +7,16 @@ from django.utils.translation import gettext_lazy as _
 from accounts.console import IndexedValues, Page, actor
 from accounts.rights import Right
 from hermes_core.errors import Forbidden
+from hermes_core.text import clip
 from sessions import actions
-from sessions.models import Session
+from sessions.models import Message, Session
 
-MESSAGES_SHOWN = 500
+MESSAGES_SHOWN, LONGEST_SHOWN = 500, 10_000
+
+
+def _words(message: Message) -> str:
+    calls = [f"{call['name']} {call['arguments']}" for call in message.tool_calls]
+    return clip("\n".join([message.content, *calls]), LONGEST_SHOWN)
 
 
 @admin.register(Session)
@@ -30,6 +36,7 @@ class SessionsPage(Page):
         except Forbidden as refusal:
             context["refusal"] = refusal
         else:
-            context["transcript"] = list(messages.reverse()[:MESSAGES_SHOWN])[::-1]
-            context["is_cut"] = len(context["transcript"]) == MESSAGES_SHOWN
+            latest = list(messages.reverse().defer("reasoning", "keepsake")[: MESSAGES_SHOWN + 1])
+            context["transcript"] = [(each, _words(each)) for each in latest[:MESSAGES_SHOWN]][::-1]
+            context["is_cut"] = len(latest) > MESSAGES_SHOWN
         return super().render_change_form(request, context, **kwargs)

@@ -18,16 +18,16 @@ FIELD = re.compile(r"\{([\w.-]{1,200})\}")
 LONGEST_VALUE = 4000
 LONGEST_FILLED = 60_000
 DEEPEST = 100
+MOST_FORM_FIELDS = 1000
 
 
 def parse(body: bytes, content_type: str) -> Any:
     try:
         text = body.decode("utf-8-sig")
         # curl gives JSON a form's type unless it is told otherwise.
-        if content_type == "application/x-www-form-urlencoded" and not text.lstrip().startswith(
-            ("{", "[")
-        ):
-            form = dict(parse_qsl(text, keep_blank_values=True, max_num_fields=1000))
+        looks_like_json = text.lstrip().startswith(("{", "["))
+        if content_type == "application/x-www-form-urlencoded" and not looks_like_json:
+            form = dict(parse_qsl(text, keep_blank_values=True, max_num_fields=MOST_FORM_FIELDS))
             if form.keys() != {"payload"}:  # GitHub puts its JSON there.
                 return form
             text = form["payload"]

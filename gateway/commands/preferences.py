@@ -99,9 +99,8 @@ def footer(call: Call) -> str:
 def verbose(call: Call) -> str:
     modes = Platform.Progress.values
     usual = call.seat.chat.platform.tool_progress if isinstance(call.seat, ChatSeat) else "off"
-    following = modes[
-        (modes.index(call.seat.view().prefers.tool_progress or usual) + 1) % len(modes)
-    ]
+    present = call.seat.view().prefers.tool_progress or usual
+    following = modes[(modes.index(present) + 1) % len(modes)]
     _prefer(call, tool_progress=(mode := call.one_of(modes) if call.argument else following))
     return _("Tool progress: %s.") % Platform.Progress(mode).label
 

@@ -28,7 +28,7 @@ WIDE_COMMAND = re.compile(
     r"[/\uff0f]([A-Za-z0-9_\-\uff10-\uff19\uff21-\uff3a\uff41-\uff5a]{1,64}+)"
     r"(?:[\s\u3001\u3002\uff01\uff0c\uff1a]+|(?=[^\0-\x7f])|\Z)"
 )
-LONGEST_CHAIN = 5  # Of aliases.
+LONGEST_CHAIN = 5  # Of aliases that stand for aliases.
 FIRST_IN_MENUS = ("new", "stop", "help", "status", "retry", "model", "sessions")
 
 

@@ -33,9 +33,8 @@ def listed(scope: Scope) -> tuple[list[str], bool]:
     asked = {"path": ".", "glob": "*", "pattern": "", "mode": "", "context": 0, "limit": LISTED}
     _operate(scope, "search", into := io.BytesIO(), workspace.LARGEST_RESULT, **asked)
     found = json.loads(into.getvalue())
-    return [storable(path) for path in found["results"] if not path.endswith("/")], found[
-        "truncated"
-    ]
+    paths = [storable(path) for path in found["results"] if not path.endswith("/")]
+    return paths, found["truncated"]
 
 
 def fetch(scope: Scope, path: str, into: IO[bytes]) -> None:

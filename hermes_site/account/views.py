@@ -4,7 +4,6 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from allauth.mfa.utils import is_mfa_enabled
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import ValidationError
@@ -35,6 +34,7 @@ from hermes_core.text import storable
 from hermes_site.account import files
 from hermes_site.account.export import export
 from hermes_site.console.usage import totals
+from logins.middleware import has_second_factor
 from pairing import links
 from sessions.models import Scope
 from unattended.models import Run
@@ -49,6 +49,7 @@ SECTIONS = {
     "usage": lazy("Usage"),
 }
 LIFETIMES = {"90": 90, "7": 7, "365": 365}  # Of a key, in days.
+JOBS_SHOWN = 200
 
 
 def _person(request: HttpRequest) -> User:
@@ -80,38 +81,37 @@ ON_ROWS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _details(section: str, person: User) -> dict[str, Any]:
-    if section == "you":
-        return {"has_second_factor": is_mfa_enabled(person, ["totp", "webauthn"])}
-    if section == "jobs":
-        last = Prefetch("runs", Run.objects.prefetch_related("parcels").order_by("-id")[:1], "last")
-        found = (
-            Job.objects.filter(owner=person).order_by("-created_at").prefetch_related(last)[:200]
-        )
-        return {
-            "jobs": [
-                (job, talk.summary(job), [(r, talk.outcome(job, r)) for r in vars(job)["last"]])
-                for job in found
-            ]
-        }
-    if section == "keys":
-        return {
-            "scopes": ApiKey.Scope.choices,
-            "usual_scopes": usual_scopes(),
-            "lifetimes": LIFETIMES,
-        }
-    if section == "files":
-        paths, has_more = files.listed(Scope.objects.of(person))
-        return {"paths": paths, "has_more": has_more}
-    if section == "usage":
-        month = UsageRecord.objects.filter(
-            person=person, at__gt=timezone.now() - timedelta(days=30)
-        )
-        return {
-            "meters": budgets.of_person(person, setup.current().budgets),
-            "by_model": totals(month, "model"),
-        }
-    return {}
+def _you(person: User) -> dict[str, Any]:
+    return {"has_second_factor": has_second_factor(person)}
+
+
+def _jobs(person: User) -> dict[str, Any]:
+    last = Prefetch("runs", Run.objects.prefetch_related("parcels").order_by("-id")[:1], "last")
+    return {
+        "jobs": [
+            (job, talk.summary(job), [(run, talk.outcome(job, run)) for run in job.last])
+            for job in _own(person)["job"].prefetch_related(last)[:JOBS_SHOWN]
+        ]
+    }
+
+
+def _files(person: User) -> dict[str, Any]:
+    paths, has_more = files.listed(Scope.objects.of(person))
+    return {"paths": paths, "has_more": has_more}
+
+
+def _keys(_owner: User) -> dict[str, Any]:
+    return {"scopes": ApiKey.Scope.choices, "usual_scopes": usual_scopes(), "lifetimes": LIFETIMES}
+
+
+def _usage(person: User) -> dict[str, Any]:
+    month = UsageRecord.objects.filter(person=person, at__gt=timezone.now() - timedelta(days=30))
+    meters = budgets.of_person(person, setup.current().budgets)
+    return {"meters": meters, "by_model": totals(month, "model")}
+
+
+# What a section's template needs beside `_own`.
+DETAILS = {"you": _you, "jobs": _jobs, "files": _files, "keys": _keys, "usage": _usage}
 
 
 @login_required
@@ -121,7 +121,8 @@ def page(request: HttpRequest, section: str = "you", **more: Any) -> HttpRespons
         raise Http404
     context = {"sections": SECTIONS, "section": section, "title": SECTIONS[section], **more}
     try:
-        context |= _details(section, _person(request))
+        if section in DETAILS:
+            context |= DETAILS[section](_person(request))
     except Refused as refusal:
         messages.error(request, str(refusal))
     return render(request, f"own/{section}.html", context | {"own": _own(_person(request))})

@@ -1,6 +1,7 @@
 import csv
 import io
 import itertools
+import re
 from datetime import timedelta
 
 import pytest
@@ -12,11 +13,12 @@ from accounts.models import ApiKey, AuditEntry, Role, User
 from agent.models import Budget, Note, UsageRecord
 from gateway.models import Chat, Delivery, HomeChannel, Platform
 from hermes_site.account.views import SECTIONS
+from hermes_site.console import usage
 from hermes_site.running import parts
 from hermes_site.running.watch import Watch
 from pairing.models import Identity
 from sessions.models import Message, Scope, Session, Turn
-from tests.kit.factories import PersonFactory, job_of
+from tests.kit.factories import PersonFactory, SessionFactory, job_of
 from tests.kit.model import call, delta
 from tests.kit.waiting import eventually
 from tests.kit.world import PAGES, addresses, one_of_everything
@@ -196,3 +198,48 @@ def test_an_address_cannot_spell_out_what_a_page_hides(console):
         for field in page.model._meta.concrete_fields:
             answer = console.get(page.url("changelist"), {f"{field.name}__regex": "^P"})
             assert answer.status_code == 400 or "cl" not in answer.context, (page, field)
+
+
+def test_a_list_turns_its_pages_without_counting(console):
+    AuditEntry.objects.all().delete()
+    AuditEntry.objects.bulk_create(
+        AuditEntry(action=f"kind.{n % 3}", via="cli", subject_id=n) for n in range(100)
+    )
+    address = "/admin/accounts/auditentry/"
+    with CaptureQueriesContext(connection) as made:
+        first = console.get(address, {"via": "cli"}).context["cl"]
+    assert not [query for query in made if re.search("COUNT|DISTINCT", query["sql"])]
+    assert first.filter_specs[-1].lookup_choices == ["kind.0", "kind.1", "kind.2"]
+    page = console.get(address + first.next_page)
+    second = page.context["cl"]
+    assert [int(row.subject_id) for row in first.result_list + second.result_list] == [
+        *reversed(range(100))
+    ]
+    assert (first.previous_page, second.previous_page, second.next_page) == ("", "?p=1&via=cli", "")
+    assert ("51–100" in page.text, 'rel="prev"' in page.text) == (True, True)
+    for beyond in (0, 3, 10**30):
+        assert console.get(address, {"p": beyond}).url == f"{address}?e=1"
+
+
+def test_turns_are_found_by_their_person_and_their_state(console):
+    turns = {
+        name: Turn.objects.create(session=(s := SessionFactory(owner__name=name)), author=s.owner)
+        for name in ("Maya Lind", "Noor Lind")
+    }
+    Turn.objects.filter(pk=turns["Noor Lind"].pk).update(state="failed", finished_at=timezone.now())
+    for asked in ({"q": "lind maya"}, {"q": "lind", "state__exact": "queued"}):
+        found = console.get("/admin/chat_sessions/turn/", asked).context["cl"].result_list
+        assert found == [turns["Maya Lind"]]
+
+
+def test_only_the_sums_of_many_calls_are_kept_and_not_for_long(member, monkeypatch):
+    def calls_shown_after(count):
+        fields = {"person": member, "input_tokens": 1, "output_tokens": 1}
+        UsageRecord.objects.bulk_create(UsageRecord(**fields) for _ in range(count))
+        return next(iter(usage.added_up(7).tables.values()))[0]["calls"]
+
+    monkeypatch.setattr(usage, "_kept", {})
+    monkeypatch.setattr(usage, "MANY_CALLS", 2)
+    assert [calls_shown_after(1) for _ in range(4)] == [1, 2, 3, 3]
+    monkeypatch.setattr(usage, "KEPT_FOR", timedelta(0))
+    assert calls_shown_after(0) == 4

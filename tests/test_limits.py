@@ -1,0 +1,114 @@
+"""The figures in docs/limits.md are the code's."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from pkgutil import resolve_name
+
+PAGE = Path(__file__).parents[1] / "docs/limits.md"
+UNITS = {"KB": 2**10, "MB": 2**20, "minute": 60, "hour": 3600}
+FIGURE = re.compile(rf"([0-9][0-9,.]*)(?: ({'|'.join(UNITS)}))?")
+
+# How a row begins, a module, and the constants there that the row gives.
+SOURCES = """
+A bot's messages | gateway.rooms | MOST_BOT_MESSAGES
+Pairing codes | pairing.codes | PAUSE_BETWEEN_CODES MOST_WAITING
+Wrong pairing codes | pairing.actions | WRONG_CODES_ALLOWED LOCKOUT
+A message, a command | sessions.actions | LONGEST_MESSAGE
+A session's title | sessions.actions | LONGEST_TITLE
+A file, in or out | sessions.models | Attachment.LARGEST
+Files from the web chat | gateway.webchat.uploads | MOST_A_DAY MOST_IN_A_MESSAGE
+Fetching a file | agent.arrivals | FETCH_SECONDS
+Images shown | agent.arrivals | LARGEST_SHOWN MOST_IMAGES SHOWN_FOR_TURNS
+A text file | agent.arrivals | LARGEST_READ
+A context file | agent.context_files | MOST_CHARACTERS
+Turns towards | agent.goals | MOST_TURNS
+Turns in a row | sessions.actions | MOST_NEWS_IN_A_ROW
+A model's silence | hermes_site.settings | MODEL_SILENCE_SECONDS
+A model's reply | agent.providers.assembly | LONGEST_REPLY
+A model's reply | agent.providers.openai_client | MOST_EVENTS
+Files in an answer | agent.answers | MOST_FILES
+A spoken answer | agent.answers | LONGEST_SPOKEN
+A search of past | sessions.search | MOST_TERMS TOOL_CHARACTERS
+A chain of command | gateway.commands.registry | LONGEST_CHAIN
+Targets in one list | gateway.targets | MOST_TARGETS LISTED
+A mention pattern | gateway.rooms | MATCHED_CHARACTERS
+A mention pattern | hermes_core.patterns | SECONDS
+Its length | gateway.rendering.bounds | LONGEST
+Marks | gateway.rendering.bounds | MOST_MARKS
+Pieces of styled | gateway.rendering.bounds | MOST_RUNS
+CPU time | gateway.rendering.bounds | MOST_SECONDS
+Nesting of quotes | gateway.rendering.parser | DEEPEST
+An aligned table | gateway.rendering.tables | WIDEST
+A button's label | gateway.choices | LONGEST_LABEL
+Calls that run at once | agent.tools.calls | MOST_AT_ONCE
+A result; | agent.overflow | LONGEST_RESULT LONGEST_OUTPUT
+A command, code | agent.tools.terminal | LONGEST_COMMAND
+A command that needs | agent.approvals | LONGEST_SHOWN
+Background commands | agent.background | MOST_RUNNING LONGEST_SECONDS
+A sandbox's connections | agent.sandbox.job | MOST_CONNECTIONS
+Calls to tools | agent.tools.code | MOST_CALLS LARGEST_CALL
+A file operation | agent.workspace | SECONDS LARGEST_RESULT
+`read_file` | agent.sandbox.inside.files | LONGEST_LINE
+`patch` | agent.patching | LARGEST_FILE MOST_FILES MOST_HUNKS
+`search_files` | agent.sandbox.inside.files | LARGEST_SEARCHED MOST_SPELLINGS
+`web_extract` | agent.tools.web | LARGEST_PAGE
+Fetching an address | hermes_core.guard | MOST_REDIRECTS FETCH_SECONDS
+An image or recording | agent.media | LARGEST_FILE
+The browser | agent.web.browser | MOST_TABS IDLE_SECONDS
+MCP servers | agent.mcp.connections | MOST_TOOLS MOST_OPEN
+Subagents | agent.tools.delegation | MOST_AT_ONCE
+`todo` | agent.tools.todo | MOST_ITEMS LONGEST_ITEM
+A workspace | agent.checkpoints | LARGEST_WORKSPACE
+`SKILL.md` | agent.skills.document | LONGEST LONGEST_FRONT LONGEST_DESCRIPTION
+A skill's files | agent.skills.actions | MOST_FILES MOST_BYTES MOST_SKILLS
+A source of skills | agent.skills.sources | LARGEST MOST_ENTRIES LONGEST_PATH CLONE_SECONDS
+A person's jobs | cronjobs.actions | MOST_JOBS
+A schedule | cronjobs.schedules | LONGEST
+A job's or route's | unattended.models | Assignment.LONGEST_TEXT
+Another job's output | cronjobs.trigger | LONGEST_CONTEXT LONGEST_PRINTED
+Nesting in an event | webhooks.payloads | DEEPEST MOST_FORM_FIELDS
+A route's conditions | webhooks.filters | MOST_CONDITIONS
+A `regex` | webhooks.filters | SEARCHED_CHARACTERS
+A `regex` | hermes_core.patterns | SECONDS
+A value in a template | webhooks.payloads | LONGEST_VALUE LONGEST_FILLED
+A GitHub comment | webhooks.destinations | LONGEST_COMMENT
+A subscriber's answer | webhooks.posts | ANSWER_SECONDS
+A request's body | hermes_site.settings | DATA_UPLOAD_MAX_MEMORY_SIZE
+REST: nesting | accounts.rest | MOST_NAMES
+`Idempotency-Key` | accounts.repeats | LONGEST_KEY
+OpenAI API: messages | gateway.programs.content | MOST_MESSAGES MOST_PARTS
+OpenAI API: an image's | gateway.programs.content | LONGEST_ADDRESS
+OpenAI API: an image's | gateway.programs.turns | LONGEST_NAME
+A search in the console | accounts.console.page | LONGEST_SEARCH
+A transcript | sessions.admin | MESSAGES_SHOWN LONGEST_SHOWN
+The usage report | hermes_site.console.usage | MOST_ROWS
+A frame on a socket | gateway.sockets | LARGEST_FRAME
+Frames waiting | gateway.sockets | MOST_WAITING
+JSON from a platform | gateway.contract.frames | DEEPEST MOST_DIGITS
+A chat's, sender's | gateway.contract.incoming | LONGEST_ID
+A mail's structure | gateway.platforms.email.parsing | MOST_PARTS DEEPEST MOST_HEADERS MOST_LINES
+A mail's headers | gateway.platforms.email.parsing | LONGEST_HEADER LONGEST_LABEL ALL_LABELS
+A mail's text | gateway.platforms.email.letters | LONGEST_TEXT MOST_FILES
+`config.yaml` | hermes_site.config.documents | MOST_BYTES
+Nesting in those files | hermes_site.config.documents | DEEPEST MOST_VALUES
+The wait of | hermes_site.services | START_SECONDS
+Nesting of JSON in an | hermes_site.importing.source | DEEPEST
+A path in a backup | hermes_site.backups.folders | DEEPEST LONGEST_PATH
+"""
+
+
+def figures(beginning, page):
+    [limit] = re.findall(rf"(?m)^\| {re.escape(beginning)}[^|]*\|([^|]+)", page)
+    return {float(n.replace(",", "")) * UNITS.get(unit, 1) for n, unit in FIGURE.findall(limit)}
+
+
+def test_each_constant_stands_in_its_row():
+    page, wrong = PAGE.read_text(), {}
+    for beginning, module, names in (line.split(" | ") for line in SOURCES.strip().splitlines()):
+        for name in names.split():
+            value = resolve_name(f"{module}:{name}")
+            number = value.total_seconds() if isinstance(value, timedelta) else value
+            if number not in figures(beginning, page):
+                wrong[f"{module}.{name}"] = number
+    assert wrong == {}
