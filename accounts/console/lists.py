@@ -52,6 +52,8 @@ class UncountedList(ChangeList):
 class IndexedValues(AllValuesFieldListFilter):
     """For a column that starts an index. It hops from value to value; DISTINCT reads every row."""
 
+    lookup_choices: Any
+
     def __init__(self, field: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(field, *args, **kwargs)
         column, table = map(connection.ops.quote_name, (field.column, field.model._meta.db_table))

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.padding import PKCS7
 class Decryptor:
     """Raises `ValueError` if the key is malformed, or does not fit."""
 
-    def __init__(self, key: bytes, mode: modes.Mode, padded_to_bits: int = 128) -> None:
+    def __init__(self, key: bytes, mode: modes.CBC | modes.ECB, padded_to_bits: int = 128) -> None:
         self._cipher = Cipher(algorithms.AES(key), mode).decryptor()
         self._padding = PKCS7(padded_to_bits).unpadder()
 

@@ -16,6 +16,8 @@ from hermes_core.database import allow_pauses
 
 
 class _Errors(DatabaseErrorWrapper):
+    wrapper: base.DatabaseWrapper
+
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         if isinstance(error, psycopg.errors.IdleInTransactionSessionTimeout):
             self.wrapper.errors_occurred = True
