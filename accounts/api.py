@@ -11,10 +11,11 @@ from rest_framework.response import Response
 
 from accounts import actions
 from accounts.models import ApiKey, AuditEntry, Role, User
-from accounts.rest import Editable, Removable, Resource, Rows, Strict, assign, parse
+from accounts.rest import Editable, Removable, Resource, Rows, Strict, parse
 from accounts.rest_defaults import Pages
 from accounts.rights import Right
 from hermes_core.errors import Forbidden
+from hermes_core.rows import assign
 
 
 class PersonShape(Rows):

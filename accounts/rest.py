@@ -19,6 +19,7 @@ from accounts.models import ApiKey, Repeat, User
 from accounts.rights import Right
 from hermes_core.database import DATABASE_DOWN, why_down
 from hermes_core.errors import Conflict, Forbidden, NotFound, Refused
+from hermes_core.rows import assign
 from hermes_core.storage import StorageTrouble
 
 MOST_NAMES, MOST_UNKNOWN_NAMED = 1000, 20
@@ -164,8 +165,3 @@ class Removable(mixins.DestroyModelMixin, Resource):
 
     def perform_destroy(self, instance: Model) -> None:
         self.remove(instance, by=self.by)
-
-
-def assign(row: Model, data: dict[str, Any]) -> None:
-    for field, value in data.items():
-        setattr(row, field, value)

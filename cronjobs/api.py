@@ -6,9 +6,10 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.rest import Editable, Removable, Rows, actor, assign
+from accounts.rest import Editable, Removable, Rows, actor
 from cronjobs import actions
 from cronjobs.models import SOURCE, Job
+from hermes_core.rows import assign
 from unattended import actions as unattended
 from unattended.api import Runs, RunShape
 

@@ -12,12 +12,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import ViewSet
 
-from accounts.rest import actor, assign
+from accounts.rest import actor
 from accounts.rest_defaults import HermesKey
 from cronjobs import actions, schedules
 from cronjobs.models import Job
 from hermes_core.errors import Refused
 from hermes_core.forms import explain
+from hermes_core.rows import assign
 from unattended.models import Run
 
 

@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 
 from django.core.exceptions import ValidationError
 
-from accounts.rest import assign
 from agent.run import Run
 from agent.tools import registry
 from agent.tools.registry import Effect, tool
@@ -13,6 +12,7 @@ from cronjobs.models import Job
 from gateway import targets
 from hermes_core.errors import Refused
 from hermes_core.forms import explain
+from hermes_core.rows import assign
 from hermes_core.text import clip
 
 CHANGES: dict[str, Callable[..., Any]] = {

@@ -8,7 +8,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.rest import Changeable, Editable, Guarded, Removable, Rows, Strict, assign, parse
+from accounts.rest import Changeable, Editable, Guarded, Removable, Rows, Strict, parse
 from accounts.rights import Right
 from gateway import actions, adapters, settings_forms, status
 from gateway.models import (
@@ -20,6 +20,7 @@ from gateway.models import (
     Platform,
     ResetPolicy,
 )
+from hermes_core.rows import assign
 
 
 class PlatformShape(Rows):

@@ -1,7 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig
-from django.contrib.admin.apps import AdminConfig
+from django.contrib.admin.apps import SimpleAdminConfig
 
 
 class SiteConfig(AppConfig):
@@ -13,5 +13,7 @@ class SiteConfig(AppConfig):
         import_module("hermes_site.backups.fitness").insist()
 
 
-class ConsoleConfig(AdminConfig):
+class ConsoleConfig(SimpleAdminConfig):
+    """Its pages load with the routes, so a worker, a gateway or a command never loads them."""
+
     default_site = "hermes_site.console.site.Console"

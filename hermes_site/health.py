@@ -2,29 +2,21 @@
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from importlib.metadata import version
 
 from django.conf import settings
-from django.db import connection
-from django.db.models import Count, Min
-from django.http import HttpRequest, JsonResponse
-from django.urls import reverse
+from django.db.models import Count, Min, Model
 from django.utils import timezone
 from django.utils.translation import gettext as _
-from rest_framework.request import Request
-from rest_framework.response import Response
-from rest_framework.views import APIView
 
-from accounts.rest_defaults import AnyKey
 from agent import budgets, setup
-from agent.models import Provider, Remnant
+from agent.models import Budget, McpServer, Provider, Remnant, Toolbox
 from cronjobs.models import Job
 from gateway import status
-from gateway.models import Delivery, InboxItem
+from gateway.models import Delivery, InboxItem, Platform
 from hermes_core import leases
-from hermes_core.database import DATABASE_DOWN, why_down
 from hermes_core.models import ConfigTrouble
 from sessions import claims
 from sessions.models import Turn
@@ -32,7 +24,7 @@ from webhooks.models import Post, Route
 
 IDENTITY = {"platform": "hermes-agent", "version": version("hermes-site")}
 TOO_LONG_SECONDS = 60
-LOW_DISK_BYTES, FULL_DISK_BYTES = 200 * 2**20, 2**20
+LOW_DISK_BYTES = 200 * 2**20
 
 
 @dataclass(frozen=True)
@@ -95,8 +87,10 @@ def free_bytes() -> int:
     return shutil.disk_usage(settings.HOME).free
 
 
-def _list(model: str, query: str = "") -> str:
-    return reverse(f"admin:{model}_changelist") + query
+def _page(model: type[Model], row: object = None, *, query: str = "") -> str:
+    """Spelt out, since `reverse` would load every page into a process that may serve none."""
+    listing = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
+    return listing + query if row is None else f"{listing}{row}/change/"
 
 
 def _with_processes(found: Report) -> Iterator[Problem]:
@@ -107,9 +101,7 @@ def _with_processes(found: Report) -> Iterator[Problem]:
             _("Messages wait until they are resumed."),
         )
     if not Provider.objects.filter(purpose=Provider.Purpose.CHAT).exists():
-        yield Problem(
-            "no_model", _("No model is set."), _("Add one."), reverse("admin:agent_provider_add")
-        )
+        yield Problem("no_model", _("No model is set."), _("Add one."), f"{_page(Provider)}add/")
     if not found.workers:
         step = _("Start “hermes up”, or “celery -A hermes_site worker”. Messages wait meanwhile.")
         yield Problem("no_worker", _("No worker is running, so nothing is answered."), step)
@@ -121,12 +113,12 @@ def _with_processes(found: Report) -> Iterator[Problem]:
         yield Problem("low_disk", message, _("Make room. Nothing is stored on a full disk."))
     for slug, now in found.platforms.items():
         if now.is_trouble:
-            link = reverse("admin:gateway_platform_change", args=[slug])
+            link = _page(Platform, slug)
             yield Problem("platform", f"{slug}: {now.label}.", now.detail, link)
 
 
 def _with_turns() -> Iterator[Problem]:
-    turns = _list("chat_sessions_turn")
+    turns = _page(Turn)
     if not setup.current().pause:
         if count := Turn.objects.abandoned().count():
             message = _("Turns that have lost their worker: %d.") % count
@@ -136,12 +128,12 @@ def _with_turns() -> Iterator[Problem]:
             yield Problem("slow_queue", message, _("Add a worker, or more threads."), turns)
     last = Turn.objects.exclude(finished_at=None).order_by("-id").only("state", "error").first()
     if last and last.state == Turn.State.FAILED:
-        link = reverse("admin:chat_sessions_turn_change", args=[last.pk])
+        link = _page(Turn, last.pk)
         yield Problem("turn_failed", _("The latest turn failed."), last.error, link)
 
 
 def _with_messages(found: Report) -> Iterator[Problem]:
-    deliveries, mend = _list("gateway_delivery"), _("Mend the cause and retry, or discard them.")
+    deliveries, mend = _page(Delivery), _("Mend the cause and retry, or discard them.")
     if (found.oldest_delivery_seconds or 0) > TOO_LONG_SECONDS:
         cause = Delivery.objects.under_way().order_by("id").values_list("error", flat=True).first()
         message = _("A reply has waited over a minute to be sent.")
@@ -150,10 +142,10 @@ def _with_messages(found: Report) -> Iterator[Problem]:
         message = _("Replies that were not delivered: %d.") % count
         yield Problem("failed_deliveries", message, mend, f"{deliveries}?is_given_up__exact=1")
     if count := InboxItem.objects.filter(outcome=InboxItem.Outcome.UNREADABLE).count():
-        link = _list("gateway_inboxitem", "?outcome__exact=unreadable")
+        link = _page(InboxItem, query="?outcome__exact=unreadable")
         yield Problem("unreadable_events", _("Events that were set aside: %d.") % count, mend, link)
     if count := Post.objects.filter(state=Post.State.FAILED).count():
-        link = _list("webhooks_post", "?state__exact=failed")
+        link = _page(Post, query="?state__exact=failed")
         yield Problem(
             "failed_posts", _("Outgoing webhooks that were given up: %d.") % count, mend, link
         )
@@ -168,7 +160,7 @@ def _with_agent() -> Iterator[Problem]:
                 "mcp_server",
                 message,
                 _("Check it, and list its tools again."),
-                _list("agent_mcpserver"),
+                _page(McpServer),
             )
     for budget in current.budgets:
         is_shared = not (budget.is_for_each or budget.person_id)
@@ -177,16 +169,16 @@ def _with_agent() -> Iterator[Problem]:
                 "used": used * 100,
                 "budget": budget,
             }
-            link = reverse("admin:agent_budget_change", args=[budget.pk])
+            link = _page(Budget, budget.pk)
             yield Problem("budget", message, _("Raise it, or the work will stop."), link)
     if remnant := Remnant.objects.exclude(trouble="").first():
         message = _("An erased person's data is still on %s.") % remnant.get_store_display()
         remedy = _("It is tried every minute. The last try said: %s") % remnant.trouble
-        yield Problem("remnant", message, remedy, _list("agent_toolbox"))
+        yield Problem("remnant", message, remedy, _page(Toolbox))
     unpriced = [provider.name for provider in current.providers if not provider.has_prices]
     if unpriced and any(budget.money is not None for budget in current.budgets):
         message = _("Budgets in money do not count these: %s.") % ", ".join(unpriced)
-        yield Problem("no_prices", message, _("Give them prices."), _list("agent_provider"))
+        yield Problem("no_prices", message, _("Give them prices."), _page(Provider))
 
 
 def _with_settings_files() -> Iterator[Problem]:
@@ -198,7 +190,7 @@ def _with_settings_files() -> Iterator[Problem]:
 
 
 def _with_unattended_work() -> Iterator[Problem]:
-    jobs, history = _list("cronjobs_job"), _("Their history has the cause.")
+    jobs, history = _page(Job), _("Their history has the cause.")
     overdue = timezone.now() - timedelta(seconds=TOO_LONG_SECONDS)
     if count := Job.objects.filter(next_run_at__lt=overdue).count():
         message = _("Jobs that are over a minute late: %d.") % count
@@ -208,33 +200,4 @@ def _with_unattended_work() -> Iterator[Problem]:
         yield Problem("failing_jobs", message, history, jobs)
     if count := Route.objects.filter(failures__gt=0, is_enabled=True).count():
         message = _("Webhook routes whose last event failed: %d.") % count
-        yield Problem("failing_routes", message, history, _list("webhooks_route"))
-
-
-def alive(request: HttpRequest) -> JsonResponse:
-    return JsonResponse({"status": "ok", **IDENTITY})
-
-
-def ready(request: HttpRequest) -> JsonResponse:
-    """Whether this process can store a message. That takes neither Redis nor a worker."""
-    try:
-        leases.live("worker").exists()
-    except DATABASE_DOWN as error:
-        return _not_ready(why_down(error))
-    if connection.vendor == "sqlite" and free_bytes() < FULL_DISK_BYTES:
-        return _not_ready(_("The database's disk is full. Try again once it has room."))
-    return JsonResponse({"status": "ok"})
-
-
-def _not_ready(cause: str) -> JsonResponse:
-    return JsonResponse({"status": "unavailable", "cause": cause}, status=503)
-
-
-class Detailed(APIView):
-    authentication_classes = [AnyKey]
-
-    def get(self, request: Request) -> Response:
-        found = report()
-        return Response(
-            {"status": "degraded" if found.problems else "ok", **IDENTITY, **asdict(found)}
-        )
+        yield Problem("failing_routes", message, history, _page(Route))

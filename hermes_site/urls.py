@@ -17,7 +17,7 @@ from gateway.mcp_server.views import McpDoor
 from gateway.prompts import Prompts
 from gateway.views import webhook
 from gateway.webchat import views as webchat
-from hermes_site import health, metrics, views
+from hermes_site import metrics, probes, views
 from hermes_site.account import views as account
 from hermes_site.account.api import People
 from hermes_site.console import overview
@@ -28,6 +28,7 @@ from sessions import api as sessions
 from webhooks import api as webhooks
 from webhooks.views import receive
 
+admin.autodiscover()
 # beat's tables hold only our own ticks, which nobody should edit.
 admin.site.unregister(
     [
@@ -118,13 +119,13 @@ urlpatterns = [
     path("api/", include(hermes.urls)),
     path("", include("gateway.programs.urls")),
     path("mcp", McpDoor.as_view()),
-    path("v1/health", health.alive),
+    path("v1/health", probes.alive),
     *(path(route, webhook, {"slug": kind}) for route, kind in adapters.paths().items()),
     re_path(r"^webhooks/(?P<slug>[\w-]+)/?$", receive, name="webhook"),
     path("platforms/<slug:slug>/", webhook),
-    path("health", health.alive),
-    path("health/ready", health.ready),
-    path("health/detailed", health.Detailed.as_view()),
+    path("health", probes.alive),
+    path("health/ready", probes.ready),
+    path("health/detailed", probes.Detailed.as_view()),
     path("metrics", metrics.scrape),
 ]
 handler500 = views.server_error

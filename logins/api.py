@@ -4,8 +4,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.rest import Editable, Removable, Rows, assign, parse
+from accounts.rest import Editable, Removable, Rows, parse
 from accounts.rights import Right
+from hermes_core.rows import assign
 from logins import actions
 from logins.models import IdentityProvider, Invitation, MailServer
 from logins.views import whole_link

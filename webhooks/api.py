@@ -6,8 +6,9 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.rest import Editable, Removable, Rows, assign
+from accounts.rest import Editable, Removable, Rows
 from accounts.rights import Right
+from hermes_core.rows import assign
 from unattended.api import Runs, RunShape
 from webhooks import actions
 from webhooks.models import SOURCE, Post, Route, Subscription

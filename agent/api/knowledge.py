@@ -10,11 +10,12 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.rest import Editable, Removable, Rows, assign
+from accounts.rest import Editable, Removable, Rows
 from accounts.rights import Right
 from agent import actions
 from agent.models import Note, Skill
 from agent.skills import actions as skills
+from hermes_core.rows import assign
 from sessions.models import TEAM, Scope
 
 

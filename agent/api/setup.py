@@ -7,7 +7,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.rest import Editable, Guarded, Removable, Rows, assign, parse
+from accounts.rest import Editable, Guarded, Removable, Rows, parse
 from accounts.rights import Right
 from agent import actions, setup
 from agent.mcp import actions as mcp
@@ -19,6 +19,7 @@ from agent.models import (
     Provider,
     Toolbox,
 )
+from hermes_core.rows import assign
 
 
 class ProviderShape(Rows):

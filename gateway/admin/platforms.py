@@ -28,11 +28,11 @@ from accounts.console import (
     switch,
     toolsets_field,
 )
-from accounts.rest import assign
 from accounts.rights import Right
 from gateway import actions, adapters, settings_forms, status
 from gateway.contract import SecretField
 from gateway.models import HomeChannel, Platform
+from hermes_core.rows import assign
 
 MANNERS = {
     _("Rooms"): (

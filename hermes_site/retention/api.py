@@ -3,8 +3,9 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.rest import Guarded, Rows, assign, parse
+from accounts.rest import Guarded, Rows, parse
 from accounts.rights import Right
+from hermes_core.rows import assign
 from hermes_site.retention.actions import save_retention
 from hermes_site.retention.models import VARIABLES, Retention
 

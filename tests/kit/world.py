@@ -27,6 +27,7 @@ from tests.kit import factories
 from webhooks.models import Subscription
 
 import_module("hermes_site.urls")  # It takes some pages away.
+import_module("hermes_site.urls")  # The console's pages load with the routes.
 PAGES = admin.site._registry
 
 
