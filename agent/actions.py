@@ -17,7 +17,7 @@ from accounts.actor import Actor
 from accounts.models import User
 from accounts.rights import Right
 from accounts.signals import person_offboarded
-from agent import background, budgets, errands, logins, scopes, setup, workspace
+from agent import budgets, errands, logins, scopes, setup
 from agent.memory import notes
 from agent.models import (
     Budget,
@@ -34,8 +34,9 @@ from agent.models import (
 from agent.providers import apis
 from agent.providers.contract import ModelError, Request
 from agent.providers.device_flows import Pending
-from agent.run import WRITES_TEXT
 from agent.sandbox import kinds
+from agent.turns.run import WRITES_TEXT
+from agent.workspaces import background, workspace
 from hermes_core import loop
 from hermes_core.errors import Refused
 

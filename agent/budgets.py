@@ -25,7 +25,7 @@ from hermes_core.prepared import insert
 from sessions import actions as sessions
 
 if TYPE_CHECKING:
-    from agent.run import Run
+    from agent.turns.run import Run
 
 WARN_AT = 0.8
 SHORTEST_REPLY = 256

@@ -7,10 +7,10 @@ from accounts.actor import Actor
 from agent import actions, setup
 from agent.models import Provider, Toolbox
 from agent.providers import presets
-from hermes_core import locks
+from hermes_core import locked_fields
 from hermes_core.environment import Environment
 from hermes_core.errors import BadSetting
-from hermes_core.locks import Wanted
+from hermes_core.locked_fields import Wanted
 
 BY = Actor.environment()
 MODEL, SERVICE = "HERMES_MODEL", "HERMES_INFERENCE_PROVIDER"
@@ -71,7 +71,7 @@ def _apply_provider(env: Environment) -> None:
     }
     provider = stored or Provider(name=MODEL, variable=MODEL)
     try:
-        if locks.assign(provider, wanted):
+        if locked_fields.assign(provider, wanted):
             actions.save_provider(provider, by=BY)
     except ValidationError as error:
         raise _bad(error, {field: variable for field, (variable, _v) in wanted.items()}) from None
@@ -124,7 +124,7 @@ def toolbox_wanted(env: Environment) -> Wanted:
 
 
 def apply_toolbox(wanted: Wanted) -> None:
-    locks.relock(toolbox := setup.toolbox(), wanted, Toolbox())
+    locked_fields.relock(toolbox := setup.toolbox(), wanted, Toolbox())
     try:
         toolbox.full_clean()  # Also turns text into numbers.
         actions.save_toolbox(toolbox, by=BY)

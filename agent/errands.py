@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from django.db import transaction
 
 from agent.models import Errand
-from hermes_core import leases, live
+from hermes_core import leases
 from hermes_core.database import DATABASE_DOWN
+from hermes_core.doorbells import live
 from hermes_core.errors import Refused
 from hermes_core.loop import in_thread
 

@@ -8,12 +8,12 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from django.utils.translation import gettext as _
 
-from agent import model
 from agent.budgets import Bill
 from agent.models import Provider
 from agent.providers import openai_client, presets
 from agent.providers.contract import Endpoint, ModelError, Request, Usage
-from agent.run import Run
+from agent.turns import model
+from agent.turns.run import Run
 from hermes_core import guard
 from hermes_core.errors import Refused
 from hermes_core.text import storable

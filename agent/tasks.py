@@ -10,8 +10,9 @@ from django.dispatch import receiver
 from django.utils.translation import gettext as _
 from kombu.exceptions import OperationalError
 
-from agent import remnants, setup
-from agent.worker import Worker
+from agent import setup
+from agent.turns.worker import Worker
+from agent.workspaces import remnants
 from sessions import actions as sessions
 from sessions import claims
 from sessions.models import Session

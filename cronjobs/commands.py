@@ -9,9 +9,9 @@ from django.utils.translation import gettext_lazy as lazy
 from cronjobs import actions, schedules, talk
 from cronjobs.models import Job
 from gateway.commands.registry import Call, command
+from gateway.inbound.seats import ChatSeat
+from gateway.outbound.targets import Address
 from gateway.rendering import escaped
-from gateway.seats import ChatSeat
-from gateway.targets import Address
 from hermes_core.errors import Refused
 from hermes_core.forms import explain
 from hermes_core.text import clip

@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 from accounts.models import User
 from cronjobs import schedules
 from cronjobs.models import Job
-from gateway.targets import Address
+from gateway.outbound.targets import Address
 from hermes_core.errors import Refused
 from sessions.models import Scope, Session
 from unattended.models import Run

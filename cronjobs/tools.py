@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from django.core.exceptions import ValidationError
 
-from agent.run import Run
 from agent.tools import registry
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
 from cronjobs import actions, schedules, talk
 from cronjobs.models import Job
-from gateway import targets
+from gateway.outbound import targets
 from hermes_core.errors import Refused
 from hermes_core.forms import explain
 from hermes_core.rows import assign

@@ -16,9 +16,10 @@ from accounts.actor import Actor
 from accounts.models import Role
 from accounts.rights import Right
 from agent.models import Context
-from gateway import feeds, inbox, outbox, settings_forms, status, targets
+from gateway import settings_forms, status
 from gateway.commands import registry
 from gateway.contract import Adapter, PlatformError
+from gateway.inbound import feeds, inbox
 from gateway.models import (
     Chat,
     CustomCommand,
@@ -29,8 +30,10 @@ from gateway.models import (
     ResetPolicy,
 )
 from gateway.models.notes import folder_of
-from gateway.targets import Address
-from hermes_core import live, loop, snapshots
+from gateway.outbound import outbox, targets
+from gateway.outbound.targets import Address
+from hermes_core import loop, snapshots
+from hermes_core.doorbells import live
 from hermes_core.errors import Forbidden, NotFound, Refused
 from hermes_core.text import storable
 from pairing import actions as pairing

@@ -15,7 +15,7 @@ from accounts.actor import Actor
 from gateway import actions, adapters
 from gateway.contract import Adapter, SecretField, SettingsForm
 from gateway.models import HomeChannel, Platform
-from hermes_core import languages, locks
+from hermes_core import languages, locked_fields
 from hermes_core.environment import Environment
 from hermes_core.errors import BadSetting
 from pairing import environment as allowlists
@@ -71,7 +71,7 @@ class Variables:
         return self.env.text(self.first_set(endings))
 
 
-def apply(env: Environment, beneath: Mapping[str, locks.Wanted] | None = None) -> None:
+def apply(env: Environment, beneath: Mapping[str, locked_fields.Wanted] | None = None) -> None:
     """`beneath` holds, for each kind, the manners that a file sets without a variable."""
     for kind in adapters.kinds():
         own = Variables.of(env, kind)
@@ -129,7 +129,7 @@ def manner_variables(own: Variables, adapter: type[Adapter]) -> dict[str, Sequen
     return named | dict(adapter.manner_variables)
 
 
-def manners_of(own: Variables, adapter: type[Adapter]) -> locks.Wanted:
+def manners_of(own: Variables, adapter: type[Adapter]) -> locked_fields.Wanted:
     wanted = {
         name: (variable, _manner(own.env, name, variable, adapter))
         for name, variables in manner_variables(own, adapter).items()
@@ -138,11 +138,11 @@ def manners_of(own: Variables, adapter: type[Adapter]) -> locks.Wanted:
     return wanted | _direct_policy(own)
 
 
-def _apply_manners(own: Variables, slug: str, beneath: locks.Wanted) -> None:
+def _apply_manners(own: Variables, slug: str, beneath: locked_fields.Wanted) -> None:
     if (platform := Platform.objects.filter(slug=slug).first()) is None:
         return
     wanted = beneath | manners_of(own, platform.adapter_class)
-    if locks.relock(platform, wanted, Platform.blank(platform.kind)):
+    if locked_fields.relock(platform, wanted, Platform.blank(platform.kind)):
         try:
             actions.save_manners(platform, by=BY)
         except ValidationError as error:
@@ -150,7 +150,7 @@ def _apply_manners(own: Variables, slug: str, beneath: locks.Wanted) -> None:
             raise BadSetting(f"{platform.locks.get(name, slug)}: {messages[0]}") from None
 
 
-def _direct_policy(own: Variables) -> locks.Wanted:
+def _direct_policy(own: Variables) -> locked_fields.Wanted:
     if not (variable := own.first_set("DM_POLICY")):
         return {}
     if (policy := own.env.text(variable).lower()) not in DIRECT_POLICIES:

@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from gateway import outbox, reports
+from gateway.outbound import outbox, reports
 from sessions import claims
 
 

@@ -11,14 +11,15 @@ from django.dispatch import receiver
 from django.utils.translation import gettext as _
 
 from accounts import toolsets
-from agent.run import Run
 from agent.setup import Setup
 from agent.signals import loading_setup
 from agent.tools.registry import Effect, Tool, tool
 from agent.tools.signatures import Signature
-from gateway import actions, targets
+from agent.turns.run import Run
+from gateway import actions
 from gateway.contract import OutcomeUnknown, PlatformError
 from gateway.models import Platform
+from gateway.outbound import targets
 from hermes_core.errors import Refused
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from hermes_core import later, loop
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hermes_site.settings")
 _pages = later.finishing(get_asgi_application())
 
-from gateway.webchat.consumer import ChatConsumer  # noqa: E402  It needs Django set up.
+from gateway.doors.webchat.consumer import ChatConsumer  # noqa: E402  It needs Django set up.
 
 
 async def _refuse(scope: Any, receive: Any, send: Any) -> None:

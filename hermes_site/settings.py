@@ -145,7 +145,7 @@ if REDIS_URL:
         "default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}
     }
     CELERY_BROKER_URL = REDIS_URL
-    CELERY_BROKER_TRANSPORT = "hermes_core.redis_broker:Transport"
+    CELERY_BROKER_TRANSPORT = "hermes_core.doorbells.redis_broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "socket_connect_timeout": 2,
         "socket_timeout": 5,
@@ -165,7 +165,7 @@ else:
         }
     }
     CELERY_BROKER_URL = "memory://localhost"
-    CELERY_BROKER_TRANSPORT = "hermes_core.broker:Transport"
+    CELERY_BROKER_TRANSPORT = "hermes_core.doorbells.broker:Transport"
 
 CELERY_WORKER_CONCURRENCY = env.number("HERMES_WORKER_THREADS", 200, most=2000)
 

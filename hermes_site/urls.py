@@ -13,10 +13,10 @@ from cronjobs import api as cronjobs
 from cronjobs.hermes_api import HermesJobs
 from gateway import adapters
 from gateway import api as gateway
-from gateway.mcp_server.views import McpDoor
-from gateway.prompts import Prompts
-from gateway.views import webhook
-from gateway.webchat import views as webchat
+from gateway.doors.mcp_server.views import McpDoor
+from gateway.doors.prompts import Prompts
+from gateway.doors.webchat import views as webchat
+from gateway.inbound.webhook_view import webhook
 from hermes_site import metrics, probes, views
 from hermes_site.account import views as account
 from hermes_site.account.api import People
@@ -117,7 +117,7 @@ urlpatterns = [
     path("api/schema/", SpectacularJSONAPIView.as_view(), name="schema"),
     path("api/docs/", login_required(SpectacularSwaggerSplitView.as_view()), name="api_docs"),
     path("api/", include(hermes.urls)),
-    path("", include("gateway.programs.urls")),
+    path("", include("gateway.doors.programs.urls")),
     path("mcp", McpDoor.as_view()),
     path("v1/health", probes.alive),
     *(path(route, webhook, {"slug": kind}) for route, kind in adapters.paths().items()),

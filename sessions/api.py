@@ -18,6 +18,7 @@ from hermes_core import later
 from hermes_core.errors import Conflict, Forbidden
 from sessions import actions, following
 from sessions.models import Message, Session, Turn
+from sessions.sse import KEEP_ALIVE, as_sse, resumes_after
 
 
 class SessionShape(Rows):
@@ -130,7 +131,7 @@ class Turns(Resource):
     @action(detail=True, content_negotiation_class=AnyAccept)
     def events(self, request: Request, pk: str) -> HttpResponse:
         """Server-sent events, to the turn's end. `Last-Event-ID` or `after` resumes them."""
-        turn, after = self.get_object(), following.resumes_after(request)
+        turn, after = self.get_object(), resumes_after(request)
         if turn.author != self.by.user:
             actions.read_transcript(turn.session, by=self.by)
 
@@ -139,9 +140,7 @@ class Turns(Resource):
                 async for each in happenings:
                     is_idle = each["kind"] == "idle"
                     yield (
-                        following.KEEP_ALIVE
-                        if is_idle
-                        else following.as_sse(each, each["kind"], each.get("number"))
+                        KEEP_ALIVE if is_idle else as_sse(each, each["kind"], each.get("number"))
                     )
 
         return later.stream(request, lines())

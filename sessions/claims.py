@@ -16,7 +16,8 @@ from django.utils import timezone
 
 from accounts.models import User
 from accounts.signals import person_disabled
-from hermes_core import leases, live
+from hermes_core import leases
+from hermes_core.doorbells import live
 from hermes_core.prepared import insert, prepared
 from hermes_core.text import storable
 from sessions import events

@@ -7,8 +7,8 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from hermes_core import live
 from hermes_core.database import DATABASE_DOWN
+from hermes_core.doorbells import live
 from hermes_core.loop import in_thread
 from hermes_core.prepared import insert, prepared
 from hermes_core.text import clip

@@ -1,18 +1,13 @@
 """One turn as it happens: its stored events, with the text of its drafts in between."""
 
 import asyncio
-import json
 import logging
-import re
 import time
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from django.utils.translation import gettext as _
-
-from hermes_core import live
 from hermes_core.database import DATABASE_DOWN
-from hermes_core.errors import Refused
+from hermes_core.doorbells import live
 from hermes_core.loop import in_thread
 from sessions import events
 from sessions.models import Event, Turn
@@ -100,18 +95,3 @@ class Follower:
 
 def follow(turn: Turn, after: int = 0) -> AsyncGenerator[Happening]:
     return Follower(turn, after).follow()
-
-
-def as_sse(data: Any, name: str = "", number: int | None = None) -> str:
-    head = f"event: {name}\n" * bool(name) + f"id: {number}\n" * bool(number)
-    return f"{head}data: {json.dumps(data)}\n\n"
-
-
-KEEP_ALIVE = ": keepalive\n\n"
-
-
-def resumes_after(request: Any) -> int:
-    given = request.headers.get("Last-Event-ID") or request.GET.get("after") or "0"
-    if not re.fullmatch("[0-9]{1,18}", given):
-        raise Refused(_("after and Last-Event-ID take the id of an event."))
-    return int(given)

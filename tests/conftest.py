@@ -28,7 +28,7 @@ from agent import setup
 from agent.models import Toolbox
 from agent.sandbox.kinds import Bubblewrap
 from cronjobs.tasks import tick
-from gateway import inbox
+from gateway.inbound import inbox
 from hermes_core.ticker import Ticker
 from hermes_site.running import parts
 from tests.kit import factories, migrated, programs

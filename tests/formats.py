@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from accounts.actor import Actor
 from agent.models import Budget, Question
-from gateway.batch import dataset
-from gateway.batch.running import Batch
+from gateway.doors.batch import dataset
+from gateway.doors.batch.running import Batch
 from pairing.models import PairingRequest
 from sessions.models import Turn
 from tests.kit import factories

@@ -11,28 +11,28 @@ FIGURE = re.compile(rf"([0-9][0-9,.]*)(?: ({'|'.join(UNITS)}))?")
 
 # How a row begins, a module, and the constants there that the row gives.
 SOURCES = """
-A bot's messages | gateway.rooms | MOST_BOT_MESSAGES
+A bot's messages | gateway.inbound.rooms | MOST_BOT_MESSAGES
 Pairing codes | pairing.codes | PAUSE_BETWEEN_CODES MOST_WAITING
 Wrong pairing codes | pairing.actions | WRONG_CODES_ALLOWED LOCKOUT
 A message, a command | sessions.actions | LONGEST_MESSAGE
 A session's title | sessions.actions | LONGEST_TITLE
 A file, in or out | sessions.models | Attachment.LARGEST
-Files from the web chat | gateway.webchat.uploads | MOST_A_DAY MOST_IN_A_MESSAGE
-Fetching a file | agent.arrivals | FETCH_SECONDS
-Images shown | agent.arrivals | LARGEST_SHOWN MOST_IMAGES SHOWN_FOR_TURNS
-A text file | agent.arrivals | LARGEST_READ
-A context file | agent.context_files | MOST_CHARACTERS
-Turns towards | agent.goals | MOST_TURNS
+Files from the web chat | gateway.doors.webchat.uploads | MOST_A_DAY MOST_IN_A_MESSAGE
+Fetching a file | agent.turns.arrivals | FETCH_SECONDS
+Images shown | agent.turns.arrivals | LARGEST_SHOWN MOST_IMAGES SHOWN_FOR_TURNS
+A text file | agent.turns.arrivals | LARGEST_READ
+A context file | agent.turns.context_files | MOST_CHARACTERS
+Turns towards | agent.turns.goals | MOST_TURNS
 Turns in a row | sessions.actions | MOST_NEWS_IN_A_ROW
 A model's silence | hermes_site.settings | MODEL_SILENCE_SECONDS
 A model's reply | agent.providers.assembly | LONGEST_REPLY
 A model's reply | agent.providers.openai_client | MOST_EVENTS
-Files in an answer | agent.answers | MOST_FILES
-A spoken answer | agent.answers | LONGEST_SPOKEN
+Files in an answer | agent.turns.answers | MOST_FILES
+A spoken answer | agent.turns.answers | LONGEST_SPOKEN
 A search of past | sessions.search | MOST_TERMS TOOL_CHARACTERS
 A chain of command | gateway.commands.registry | LONGEST_CHAIN
-Targets in one list | gateway.targets | MOST_TARGETS LISTED
-A mention pattern | gateway.rooms | MATCHED_CHARACTERS
+Targets in one list | gateway.outbound.targets | MOST_TARGETS LISTED
+A mention pattern | gateway.inbound.rooms | MATCHED_CHARACTERS
 A mention pattern | hermes_core.patterns | SECONDS
 Its length | gateway.rendering.bounds | LONGEST
 Marks | gateway.rendering.bounds | MOST_MARKS
@@ -40,17 +40,17 @@ Pieces of styled | gateway.rendering.bounds | MOST_RUNS
 CPU time | gateway.rendering.bounds | MOST_SECONDS
 Nesting of quotes | gateway.rendering.parser | DEEPEST
 An aligned table | gateway.rendering.tables | WIDEST
-A button's label | gateway.choices | LONGEST_LABEL
+A button's label | gateway.outbound.choices | LONGEST_LABEL
 Calls that run at once | agent.tools.calls | MOST_AT_ONCE
-A result; | agent.overflow | LONGEST_RESULT LONGEST_OUTPUT
+A result; | agent.workspaces.overflow | LONGEST_RESULT LONGEST_OUTPUT
 A command, code | agent.tools.terminal | LONGEST_COMMAND
-A command that needs | agent.approvals | LONGEST_SHOWN
-Background commands | agent.background | MOST_RUNNING LONGEST_SECONDS
+A command that needs | agent.consent.approvals | LONGEST_SHOWN
+Background commands | agent.workspaces.background | MOST_RUNNING LONGEST_SECONDS
 A sandbox's connections | agent.sandbox.job | MOST_CONNECTIONS
 Calls to tools | agent.tools.code | MOST_CALLS LARGEST_CALL
-A file operation | agent.workspace | SECONDS LARGEST_RESULT
+A file operation | agent.workspaces.workspace | SECONDS LARGEST_RESULT
 `read_file` | agent.sandbox.inside.files | LONGEST_LINE
-`patch` | agent.patching | LARGEST_FILE MOST_FILES MOST_HUNKS
+`patch` | agent.workspaces.patching | LARGEST_FILE MOST_FILES MOST_HUNKS
 `search_files` | agent.sandbox.inside.files | LARGEST_SEARCHED MOST_SPELLINGS
 `web_extract` | agent.tools.web | LARGEST_PAGE
 Fetching an address | hermes_core.guard | MOST_REDIRECTS FETCH_SECONDS
@@ -59,7 +59,7 @@ The browser | agent.web.browser | MOST_TABS IDLE_SECONDS
 MCP servers | agent.mcp.connections | MOST_TOOLS MOST_OPEN
 Subagents | agent.tools.delegation | MOST_AT_ONCE
 `todo` | agent.tools.todo | MOST_ITEMS LONGEST_ITEM
-A workspace | agent.checkpoints | LARGEST_WORKSPACE
+A workspace | agent.workspaces.checkpoints | LARGEST_WORKSPACE
 `SKILL.md` | agent.skills.document | LONGEST LONGEST_FRONT LONGEST_DESCRIPTION
 A skill's files | agent.skills.actions | MOST_FILES MOST_BYTES MOST_SKILLS
 A source of skills | agent.skills.sources | LARGEST MOST_ENTRIES LONGEST_PATH CLONE_SECONDS
@@ -77,9 +77,9 @@ A subscriber's answer | webhooks.posts | ANSWER_SECONDS
 A request's body | hermes_site.settings | DATA_UPLOAD_MAX_MEMORY_SIZE
 REST: nesting | accounts.rest | MOST_NAMES
 `Idempotency-Key` | accounts.repeats | LONGEST_KEY
-OpenAI API: messages | gateway.programs.content | MOST_MESSAGES MOST_PARTS
-OpenAI API: an image's | gateway.programs.content | LONGEST_ADDRESS
-OpenAI API: an image's | gateway.programs.turns | LONGEST_NAME
+OpenAI API: messages | gateway.doors.programs.content | MOST_MESSAGES MOST_PARTS
+OpenAI API: an image's | gateway.doors.programs.content | LONGEST_ADDRESS
+OpenAI API: an image's | gateway.doors.programs.turns | LONGEST_NAME
 A search in the console | accounts.console.page | LONGEST_SEARCH
 A transcript | sessions.admin | MESSAGES_SHOWN LONGEST_SHOWN
 The usage report | hermes_site.console.usage | MOST_ROWS

@@ -16,7 +16,7 @@ from drf_spectacular.generators import SchemaGenerator
 from typer.main import get_command
 
 from gateway import adapters
-from gateway.mcp_server.server import server
+from gateway.doors.mcp_server.server import server
 from hermes_core import loop
 from hermes_core.environment import Environment
 from hermes_site.cli.commands import app

@@ -10,7 +10,8 @@ from django.utils.translation import gettext as _
 from accounts import audit
 from accounts.actor import Actor
 from accounts.rights import Right
-from agent import dangers, setup
+from agent import setup
+from agent.consent import dangers
 from gateway.models import Delivery
 from hermes_core.errors import NotFound, Refused
 from sessions import actions as sessions

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from django.utils import timezone
 
-from gateway import outbox
+from gateway.outbound import outbox
 from gateway.rendering import escaped
 from unattended import reaching, standing, triggers
 from unattended.models import Assignment, Run

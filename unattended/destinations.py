@@ -9,9 +9,9 @@ from django.utils.translation import gettext as _
 
 from accounts import toolsets
 from accounts.models import User
-from gateway import outbox, targets
 from gateway.models import Chat, Delivery
-from gateway.targets import Address
+from gateway.outbound import outbox, targets
+from gateway.outbound.targets import Address
 from hermes_core.errors import Forbidden, Refused
 from sessions.models import Attachment, Scope, Session
 from unattended import reaching, standing

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from accounts import toolsets
 from accounts.models import User
 from gateway.models import Chat
-from gateway.targets import Address
+from gateway.outbound.targets import Address
 from hermes_core import languages
 from hermes_core.fields import EncryptedJSONField
 from hermes_core.text import storable

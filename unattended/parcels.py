@@ -8,8 +8,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from gateway import targets
 from gateway.models import Delivery
+from gateway.outbound import targets
 from hermes_core.errors import Refused
 from hermes_core.prepared import prepared
 from sessions.models import Attachment

@@ -8,8 +8,9 @@ from django.utils.translation import gettext as _
 
 from accounts.actor import Actor
 from accounts.models import Role, User
-from gateway import outbox, status, targets
+from gateway import status
 from gateway.models import Chat, Conversation
+from gateway.outbound import outbox, targets
 from sessions import actions as sessions
 from sessions import events
 from sessions.models import Attachment, Event, Session

@@ -4,12 +4,13 @@ import asyncio
 
 from django.utils.translation import gettext as _
 
-from agent import checkpoints, chores
-from agent.run import Run as Work
 from agent.sandbox import job, kinds
 from agent.sandbox.capture import Capture
 from agent.sandbox.inside.runner import CHUNK
 from agent.tools import terminal
+from agent.turns import chores
+from agent.turns.run import Run as Work
+from agent.workspaces import checkpoints
 from gateway.rendering import fenced
 from hermes_core.errors import Refused
 from hermes_core.text import clip, storable

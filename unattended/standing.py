@@ -4,8 +4,8 @@ from django.utils.translation import gettext as _
 
 from accounts import actions as accounts
 from accounts.models import Role, User
-from gateway import rooms
 from gateway.contract import Act
+from gateway.inbound import rooms
 from gateway.models import Chat
 from hermes_core.errors import Forbidden
 from pairing import admission

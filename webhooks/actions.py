@@ -13,8 +13,8 @@ from accounts.actor import Actor
 from accounts.models import Role, User
 from accounts.rights import Right
 from agent.models import Budget
-from gateway import targets
 from gateway.models import Platform
+from gateway.outbound import targets
 from hermes_core import loop
 from hermes_core.errors import Refused
 from sessions.models import Scope

@@ -7,8 +7,8 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from gateway import targets
 from gateway.models import Platform
+from gateway.outbound import targets
 from gateway.rendering import escaped
 from hermes_core.errors import Refused
 from sessions import control

@@ -16,10 +16,11 @@ from django.utils.translation import gettext_lazy as _
 from accounts import audit
 from accounts.console import Button, Page, actor
 from accounts.rights import Right
-from agent import actions, injection, scopes
+from agent import actions, scopes
 from agent.models import Note, Skill
 from agent.skills import actions as skills
 from agent.skills import catalogue, sources
+from agent.turns import injection
 from hermes_core.errors import Refused
 from sessions.models import TEAM, Scope
 

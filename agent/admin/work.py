@@ -8,7 +8,8 @@ from django.utils.translation import gettext_lazy as _
 
 from accounts.console import Button, Page, badge
 from accounts.rights import Right
-from agent import actions, questions
+from agent import actions
+from agent.consent import questions
 from agent.models import Process, Question, StandingApproval
 
 

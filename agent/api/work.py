@@ -7,7 +7,8 @@ from rest_framework.response import Response
 
 from accounts.rest import Removable, Resource, Rows, Strict, parse
 from accounts.rights import Right
-from agent import actions, questions
+from agent import actions
+from agent.consent import questions
 from agent.models import Process, Question, StandingApproval, UsageRecord
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from accounts import toolsets
 from agent.mcp import actions, connections
 from agent.models import McpCredential, McpServer
-from agent.run import Run
 from agent.setup import secrets_in
 from agent.tools import registry
 from agent.tools.registry import Effect, Tool
+from agent.turns.run import Run
 from hermes_core.errors import Refused
 from hermes_core.redaction import redact
 

@@ -6,7 +6,7 @@ from typing import Protocol
 from accounts.rights import Right
 from agent.memory.honcho import Honcho
 from agent.memory.notes import Notes
-from agent.run import Run
+from agent.turns.run import Run
 
 
 class Store(Protocol):

@@ -10,7 +10,7 @@ from uuid import UUID
 import httpx
 
 from agent.models import Toolbox
-from agent.run import Run
+from agent.turns.run import Run
 from hermes_core.guard import trust
 from hermes_core.text import clip, storable
 

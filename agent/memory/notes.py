@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from agent import setup
 from agent.models import Note, Toolbox
-from agent.run import Run
+from agent.turns.run import Run
 from hermes_core.errors import Refused
 from hermes_core.prepared import prepared
 from hermes_core.text import storable

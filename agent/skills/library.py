@@ -6,8 +6,8 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from agent.models import Profile, Skill
-from agent.run import Run
 from agent.tools import registry
+from agent.turns.run import Run
 from hermes_core.prepared import prepared
 from sessions.models import TEAM, Scope
 

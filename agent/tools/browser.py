@@ -1,10 +1,11 @@
 import base64
 from typing import Any, Literal
 
-from agent import errands, media, overflow
-from agent.run import Run
+from agent import errands, media
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
 from agent.web import browser
+from agent.workspaces import overflow
 from hermes_core import leases
 
 LONGEST_SNAPSHOT = 8000

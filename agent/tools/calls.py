@@ -8,10 +8,11 @@ from typing import Any
 
 from django.db import connection, transaction
 
-from agent import approvals, overflow
+from agent.consent import approvals
 from agent.providers.contract import ModelError, ToolCall
-from agent.run import Run
 from agent.tools.registry import Effect, Tool, Tools
+from agent.turns.run import Run
+from agent.workspaces import overflow
 from hermes_core import loop
 from hermes_core.database import DATABASE_DOWN
 from hermes_core.errors import Refused

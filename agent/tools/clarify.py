@@ -2,9 +2,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from agent import questions
-from agent.run import Run
+from agent.consent import questions
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
 from hermes_core.errors import Refused
 
 Choice = Annotated[str, Field(min_length=1, max_length=200)]

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from agent import checkpoints
 from agent.providers.contract import ToolCall
-from agent.run import Run
 from agent.sandbox import job, kinds
 from agent.sandbox.capture import Capture
 from agent.sandbox.inside import runner, source
 from agent.tools import calls, registry, terminal
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
+from agent.workspaces import checkpoints
 from hermes_core import loop
 from hermes_core.errors import Refused
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 
 from accounts.actor import Actor
 from agent.models import Context
-from agent.run import Run
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
 from hermes_core.errors import Refused
 from hermes_core.text import clip
 from sessions import actions as sessions

@@ -2,10 +2,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agent import checkpoints, patching, workspace
-from agent.run import Run
 from agent.sandbox.kinds import why_off
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
+from agent.workspaces import checkpoints, patching, workspace
 from hermes_core.errors import NotFound, Refused
 
 Path = Annotated[str, Field(min_length=1, max_length=4096)]

@@ -9,11 +9,12 @@ from django.core.files.base import ContentFile
 from django.utils.translation import gettext as _
 from pydantic import Field
 
-from agent import checkpoints, media, overflow, workspace
+from agent import media
 from agent.media import LARGEST_FILE, Purpose
-from agent.run import Run
 from agent.setup import Setup
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
+from agent.workspaces import checkpoints, overflow, workspace
 from hermes_core import guard
 from hermes_core.errors import Refused
 from sessions import actions as sessions

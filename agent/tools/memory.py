@@ -3,8 +3,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel
 
 from agent.memory import may_write, notes
-from agent.run import Run
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
 from hermes_core.errors import Refused
 from sessions.models import Scope
 

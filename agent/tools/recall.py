@@ -6,8 +6,8 @@ from uuid import UUID
 from django.utils import timezone
 from pydantic import Field
 
-from agent.run import Run
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
 from hermes_core.errors import Refused
 from hermes_core.text import clip
 from sessions import search

@@ -11,9 +11,9 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from accounts import toolsets
-from agent.run import Run
 from agent.setup import Setup
 from agent.tools.signatures import Signature
+from agent.turns.run import Run
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -2,12 +2,13 @@ from typing import Annotated, Any, Literal
 
 from django.core.exceptions import ValidationError
 
-from agent import injection, overflow, patching, workspace
 from agent.models import Skill
-from agent.run import Run
 from agent.skills import actions, document, library
 from agent.tools import registry
 from agent.tools.registry import Effect, tool
+from agent.turns import injection
+from agent.turns.run import Run
+from agent.workspaces import overflow, patching, workspace
 from hermes_core.errors import Refused
 from sessions.models import TEAM
 

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from accounts.rights import Right
-from agent import background as commands
-from agent import checkpoints, errands, overflow
+from agent import errands
 from agent.models import Process
-from agent.run import Run
 from agent.sandbox import job, kinds
 from agent.sandbox.capture import Capture
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
+from agent.workspaces import background as commands
+from agent.workspaces import checkpoints, overflow
 from hermes_core.errors import Refused
 
 LONGEST_WAIT_SECONDS = 1200

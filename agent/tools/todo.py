@@ -2,8 +2,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from agent.run import Run
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
 from hermes_core.errors import Refused
 from hermes_core.text import storable
 

@@ -4,11 +4,11 @@ from typing import Annotated, Any
 from django.utils.translation import gettext as _
 from pydantic import Field
 
-from agent import overflow
-from agent.run import Run
 from agent.setup import Setup
 from agent.tools.registry import Effect, tool
+from agent.turns.run import Run
 from agent.web import reading, search
+from agent.workspaces import overflow
 from hermes_core import guard
 from hermes_core.errors import Refused
 

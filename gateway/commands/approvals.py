@@ -1,7 +1,7 @@
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy as lazy
 
-from agent import questions
+from agent.consent import questions
 from agent.models import Question
 from gateway.commands.registry import Call, command
 from hermes_core.errors import Refused

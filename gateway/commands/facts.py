@@ -16,8 +16,8 @@ from agent.models import Note, UsageRecord
 from agent.models.spending import MICROS
 from gateway.commands import registry
 from gateway.commands.registry import Call, command
+from gateway.inbound.seats import ChatSeat
 from gateway.rendering import escaped
-from gateway.seats import ChatSeat
 from sessions.models import Turn
 
 PAGE = 30

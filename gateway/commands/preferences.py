@@ -9,12 +9,13 @@ from django.utils.translation import gettext_lazy as lazy
 
 from accounts import actions as accounts
 from agent import actions as agent
-from agent import prompt, setup
+from agent import setup
 from agent.models import Provider
+from agent.turns import prompt
 from gateway.commands.registry import Call, Menu, Result, command
+from gateway.inbound.seats import ChatSeat
 from gateway.models import Platform
 from gateway.rendering import escaped
-from gateway.seats import ChatSeat
 from hermes_core import languages
 from hermes_core.errors import Refused
 from sessions import actions as sessions

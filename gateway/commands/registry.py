@@ -14,8 +14,8 @@ from accounts.actor import Actor
 from accounts.models import User
 from accounts.rights import Right
 from accounts.toolsets import ALL
+from gateway.inbound.seats import Seat
 from gateway.rendering import escaped
-from gateway.seats import Seat
 from hermes_core.errors import Forbidden, Refused
 from sessions import actions as sessions
 from sessions.actions import Words

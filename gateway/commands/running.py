@@ -4,14 +4,15 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy as lazy
 
 from accounts.rights import Right
-from agent import prompt, setup
+from agent import setup
 from agent.models import Profile
+from agent.turns import prompt
 from gateway import actions
 from gateway import status as platform_status
 from gateway.commands.registry import Call, command
+from gateway.inbound.seats import ChatSeat
 from gateway.models import HomeChannel, Platform
 from gateway.rendering import escaped
-from gateway.seats import ChatSeat
 from hermes_core.errors import NotFound, Refused
 from pairing import actions as pairing
 from pairing import links

@@ -7,8 +7,8 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy as lazy
 
-from agent import chores
 from agent.models import Checkpoint
+from agent.turns import chores
 from gateway.commands.registry import Call, Menu, Result, command
 from gateway.rendering import escaped
 from hermes_core.errors import Refused

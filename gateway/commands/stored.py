@@ -15,9 +15,9 @@ from agent.models import Skill
 from agent.skills import library
 from gateway.commands import registry
 from gateway.commands.registry import Call, Command, Result, command
+from gateway.inbound.seats import Seat
 from gateway.models import CustomCommand
 from gateway.rendering import escaped
-from gateway.seats import Seat
 from sessions import actions as sessions
 from sessions.models import TEAM, Turn
 

@@ -9,10 +9,10 @@ from accounts.rights import Right
 from agent import setup
 from agent.models import Process
 from agent.tools.delegation import start_in_background
-from gateway import rooms
 from gateway.commands.registry import Call, command
+from gateway.inbound import rooms
+from gateway.inbound.seats import ChatSeat
 from gateway.rendering import escaped
-from gateway.seats import ChatSeat
 from hermes_core.errors import Refused
 from hermes_core.redaction import redact
 from hermes_core.text import storable

@@ -14,17 +14,18 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone, translation
 
-from gateway import inbox
 from gateway.commands import registry
 from gateway.contract import Adapter, BadCredentials, NotSent, PlatformError, RawEvent
+from gateway.inbound import inbox
 from gateway.models import Platform
-from gateway.outbox import LeaseLost
+from gateway.outbound.outbox import LeaseLost
+from gateway.outbound.sender import Sender
+from gateway.outbound.stage import Stage
 from gateway.runtime import rescue
-from gateway.runtime.sender import Sender
-from gateway.runtime.stage import Stage
-from hermes_core import leases, live
+from hermes_core import leases
 from hermes_core.backoff import backoff
 from hermes_core.database import DATABASE_DOWN
+from hermes_core.doorbells import live
 from hermes_core.loop import in_thread
 from hermes_core.text import storable
 from pairing import admission

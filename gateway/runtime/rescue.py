@@ -12,7 +12,7 @@ from django.db import transaction
 
 from accounts.actor import Actor
 from gateway.contract import MALFORMED, Adapter, PlatformError
-from gateway.webchat import uploads
+from gateway.doors.webchat import uploads
 from hermes_core.errors import Refused
 from hermes_core.loop import in_thread
 from sessions.models import Attachment, Turn

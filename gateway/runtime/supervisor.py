@@ -9,8 +9,9 @@ from django.utils import timezone
 from gateway.models import Platform
 from gateway.runtime.connection import Connection
 from gateway.runtime.sharing import Share
-from hermes_core import leases, live
+from hermes_core import leases
 from hermes_core.database import DATABASE_DOWN
+from hermes_core.doorbells import live
 from hermes_core.loop import in_thread
 
 logger = logging.getLogger(__name__)

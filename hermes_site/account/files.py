@@ -4,10 +4,11 @@ import io
 import json
 from typing import IO, Any
 
-from agent import setup, workspace
-from agent.checkpoints import LARGEST_WORKSPACE
+from agent import setup
 from agent.models import Workspace
 from agent.sandbox import kinds
+from agent.workspaces import workspace
+from agent.workspaces.checkpoints import LARGEST_WORKSPACE
 from hermes_core import loop
 from hermes_core.text import storable
 from sessions.models import Scope

@@ -15,7 +15,7 @@ from hermes_site.cli import site
 from hermes_site.cli.programs import AsUser
 
 if TYPE_CHECKING:
-    from gateway.terminal.seat import TerminalSeat
+    from gateway.doors.terminal.seat import TerminalSeat
 
 Model = Annotated[str, typer.Option("--model", "-m", help="One that is set up.")]
 bare = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -72,7 +72,7 @@ def chat(
         if resume or continues:
             seat.resume(resume or title)
         if is_chat:
-            from gateway.terminal.chat import Chat
+            from gateway.doors.terminal.chat import Chat
 
             Chat(seat, is_quiet=is_quiet).run()
         else:
@@ -109,7 +109,7 @@ def _names(given: list[str] | None) -> list[str]:
 
 
 def _ask(seat: "TerminalSeat", words: str | None, *, is_quiet: bool) -> None:
-    from gateway.terminal import query
+    from gateway.doors.terminal import query
 
     if not (text := "\n\n".join(filter(None, [words, query.piped()]))).strip():
         raise typer.BadParameter("There is no message. Give one with -q, or on standard input.")
@@ -127,7 +127,7 @@ def _seated(username: str, **wishes: Any) -> Iterator["TerminalSeat"]:
         raise Refused("This folder no longer exists.") from None
     with site.opened(migrated=False):
         from agent.tasks import worker
-        from gateway.terminal.seat import Wishes, sit_down
+        from gateway.doors.terminal.seat import Wishes, sit_down
         from hermes_core import languages
         from hermes_site.running import parts, preparation
 

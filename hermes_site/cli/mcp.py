@@ -86,7 +86,7 @@ def serve(user: AsUser = "") -> None:
     """Serve the messaging tools on standard input and output. Without --user, as the operator."""
     with site.opened():
         from accounts.actor import Actor
-        from gateway.mcp_server.server import serve_stdio
+        from gateway.doors.mcp_server.server import serve_stdio
         from hermes_core import loop
 
         loop.run(serve_stdio(Actor(site.person_named(user) if user else None, "mcp")))

@@ -29,7 +29,7 @@ def acp(user: AsUser = "") -> None:
     with site.opened(migrated=False):
         from accounts.actor import Actor
         from agent.tasks import worker
-        from gateway.acp import agent, projects
+        from gateway.doors.acp import agent, projects
         from hermes_core import loop
         from hermes_site.running import parts, preparation
 
@@ -62,8 +62,8 @@ def batch(
         from rich.progress import MofNCompleteColumn, Progress
 
         from accounts.actor import Actor
-        from gateway.batch import dataset
-        from gateway.batch.running import Batch, provider_for
+        from gateway.doors.batch import dataset
+        from gateway.doors.batch.running import Batch, provider_for
         from hermes_site.running import parts, preparation
 
         preparation.prepare_as_guest()

@@ -23,7 +23,7 @@ from gateway import actions as gateway
 from gateway import adapters
 from gateway import environment as platform_variables
 from gateway.models import HomeChannel, Platform, ResetPolicy
-from hermes_core import languages, locks
+from hermes_core import languages, locked_fields
 from hermes_core.environment import Environment, read_dotenv
 from hermes_core.errors import BadSetting, Refused
 from hermes_core.forms import explain
@@ -192,7 +192,7 @@ class _Adoption:
         if self.profile and "instructions" in wanted:
             self._join_persona(self.profile, *wanted.pop("instructions"))
         # Fields that need each other are saved together.
-        groups: dict[str, locks.Wanted] = {}
+        groups: dict[str, locked_fields.Wanted] = {}
         for name, given in wanted.items():
             group = name.partition("_")[0]
             groups.setdefault("sandbox" if group == "ssh" else group, {})[name] = given
@@ -201,7 +201,7 @@ class _Adoption:
             with self._attempt(subject):
                 self._tool_settings(subject, fields)
 
-    def _tool_settings(self, subject: str, fields: locks.Wanted) -> None:
+    def _tool_settings(self, subject: str, fields: locked_fields.Wanted) -> None:
         row, fresh = setup.toolbox(), Toolbox()
         if any((name, value) in WIDENING for name, (_label, value) in fields.items()):
             raise Refused("It would loosen the guard on everyone's commands.")
@@ -212,7 +212,7 @@ class _Adoption:
             is_taken = "denied_commands" in row.locks
         elif self.profile:
             raise Refused("It holds for the whole site, not for one profile.")
-        if locks.assign(row, fields) and self._may_bring(subject, is_taken=is_taken):
+        if locked_fields.assign(row, fields) and self._may_bring(subject, is_taken=is_taken):
             row.full_clean()
             agent.save_toolbox(row, by=self.by)
             self.result.brought.append(f"{subject}.")
@@ -256,7 +256,9 @@ class _Adoption:
         home = platform_variables.home_of(own, kind)
         if any(entry.sender_id != EVERYONE for entry in entries):
             platform.strangers = Platform.Strangers.IGNORE  # As they were in Hermes Agent.
-        locks.assign(platform, beneath | platform_variables.manners_of(own, platform.adapter_class))
+        locked_fields.assign(
+            platform, beneath | platform_variables.manners_of(own, platform.adapter_class)
+        )
         platform.profile = self.profile
         platform.settings = {
             name: each["value"]

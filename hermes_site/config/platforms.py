@@ -9,7 +9,7 @@ from gateway import adapters, environment
 from gateway.commands.registry import spelt
 from gateway.contract import SecretField
 from gateway.models import Platform
-from hermes_core.locks import Wanted
+from hermes_core.locked_fields import Wanted
 from hermes_site.config import schema
 from hermes_site.config.documents import Place
 from hermes_site.config.files import IGNORED, Files, secret

@@ -1,7 +1,7 @@
 """What `terminal`, `approvals`, `memory`, `compression` and `agent.system_prompt` set."""
 
 from agent.models import Toolbox
-from hermes_core.locks import Wanted
+from hermes_core.locked_fields import Wanted
 from hermes_site.config.files import Files
 
 TERMINAL = {

@@ -14,9 +14,9 @@ from accounts.actor import Actor
 from accounts.models import ApiKey, User
 from agent.models import Provider
 from gateway import adapters
+from gateway.doors.programs import turns as api
+from gateway.inbound.seats import ChatSeat
 from gateway.models import Chat, Conversation, Platform, ResetPolicy
-from gateway.programs import turns as api
-from gateway.seats import ChatSeat
 from hermes_site.config.platforms import stand_ins
 from hermes_site.importing import ledger, people, places, transcripts
 from hermes_site.importing.messages import Past, Writer

@@ -17,8 +17,8 @@ from agent.models import Provider
 from agent.providers import presets
 from cronjobs import actions, schedules
 from cronjobs.models import Job
-from gateway import targets
 from gateway.models import Platform
+from gateway.outbound import targets
 from hermes_core.errors import BadSetting, Refused
 from hermes_core.text import clip
 from hermes_site.config.platforms import toolsets_of

@@ -8,7 +8,7 @@ from typing import Any
 
 from accounts.models import User
 from agent.providers.contract import ToolCall
-from agent.transcript import VALID_NAME
+from agent.turns.transcript import VALID_NAME
 from hermes_core.text import storable
 from hermes_site.importing.state import Row, decoded
 from sessions.models import Message

@@ -1,7 +1,7 @@
 from django.core.exceptions import ValidationError
 
 from accounts.actor import Actor
-from hermes_core import locks
+from hermes_core import locked_fields
 from hermes_core.environment import Environment
 from hermes_core.errors import BadSetting
 from hermes_site.retention.actions import save_retention
@@ -9,12 +9,12 @@ from hermes_site.retention.models import CENTURY, VARIABLES, Retention
 
 
 def apply(env: Environment) -> None:
-    wanted: locks.Wanted = {
+    wanted: locked_fields.Wanted = {
         name: (variable, days)
         for name, variable in VARIABLES.items()
         if (days := env.optional_number(variable, 1, CENTURY))
     }
-    locks.relock(retention := Retention.current(), wanted, Retention())
+    locked_fields.relock(retention := Retention.current(), wanted, Retention())
     try:
         save_retention(retention, by=Actor.environment())
     except ValidationError as error:

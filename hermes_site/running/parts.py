@@ -14,7 +14,8 @@ from django.db import connection
 from agent.tasks import worker
 from cronjobs.tasks import tick
 from gateway.runtime.supervisor import Supervisor
-from hermes_core import broker, loop
+from hermes_core import loop
+from hermes_core.doorbells import broker
 from hermes_core.pool import TICKS
 from hermes_core.ticker import Ticker
 from hermes_site.celery import app

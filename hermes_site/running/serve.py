@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import connection
 from django.utils.translation import gettext as _
 
-from agent import model
+from agent.turns import model
 from hermes_core import loop
 from hermes_core.errors import BadSetting
 from hermes_site import home, logs, setup_link

@@ -1,7 +1,7 @@
 import pytest
 
 from accounts.models import AuditEntry, Role
-from agent import dangers
+from agent.consent import dangers
 from agent.models import Question, StandingApproval
 from sessions.models import Turn
 from tests.kit.factories import PersonFactory

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from accounts.models import Role
 from agent.models import Context, Note, Profile
-from agent.transcript import Entry, Transcript
+from agent.turns.transcript import Entry, Transcript
 from sessions.models import Message
 from tests.kit.factories import ProviderFactory
 from tests.kit.model import Model, check_strictly

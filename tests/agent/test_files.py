@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from agent import patching
 from agent.models import McpServer
+from agent.workspaces import patching
 from hermes_core.errors import Refused
 
 

@@ -14,7 +14,7 @@ from statistics import median
 import httpx
 import pytest
 
-from gateway.runtime.stage import CURSOR
+from gateway.outbound.stage import CURSOR
 from hermes_site.account.views import SECTIONS
 from hermes_site.urls import rest
 from tests.benchmarks.filling import A_PAGE, FIRST_SENDER

@@ -56,7 +56,7 @@ def test_the_checker_notices_broken_fencing(storm, broken):
 
 
 def test_the_checker_notices_broken_dedupe(storm, broken):
-    source = broken("gateway/inbox.py", "event.key", "__import__('uuid').uuid4().hex")
+    source = broken("gateway/inbound/inbox.py", "event.key", "__import__('uuid').uuid4().hex")
     found, _summary = storm(
         "embedded", source=source, only="platform repeats", messages=60, faults=4, seconds=15
     )

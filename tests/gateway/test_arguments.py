@@ -7,10 +7,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from accounts.actor import Actor
-from gateway import adapters, intake, targets
+from gateway import adapters
 from gateway.commands import registry
+from gateway.inbound import intake
+from gateway.inbound.seats import ChatSeat, OwnSeat
 from gateway.models import Platform
-from gateway.seats import ChatSeat, OwnSeat
+from gateway.outbound import targets
 from hermes_core.errors import Refused
 from sessions.actions import Words
 from tests.kit import factories

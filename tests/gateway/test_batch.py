@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from accounts.actor import Actor
-from gateway.batch import dataset, trajectories
-from gateway.batch.running import Batch
+from gateway.doors.batch import dataset, trajectories
+from gateway.doors.batch.running import Batch
 from hermes_core.errors import Refused
 from sessions import actions as sessions
 from tests.kit.factories import SessionFactory

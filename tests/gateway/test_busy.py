@@ -3,8 +3,8 @@ import uuid
 
 import pytest
 
-from gateway import revisions
 from gateway.contract import Deletion
+from gateway.inbound import revisions
 from gateway.models import Delivery
 from sessions.models import Turn
 from tests.kit.model import call, delta

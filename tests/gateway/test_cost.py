@@ -4,10 +4,11 @@ from collections import Counter
 
 from django.db import connection
 
-from agent.loop import take_turn
-from agent.run import Run
-from gateway import inbox, outbox
+from agent.turns.loop import take_turn
+from agent.turns.run import Run
 from gateway.contract import RawEvent
+from gateway.inbound import inbox
+from gateway.outbound import outbox
 from hermes_core import leases
 from sessions import claims
 from sessions.models import Session

@@ -4,7 +4,8 @@ from django.db import connection
 from django.utils import timezone
 
 from accounts.actor import Actor
-from gateway import actions, inbox
+from gateway import actions
+from gateway.inbound import inbox
 from gateway.models import AdapterNote
 from hermes_core import loop
 from hermes_site.retention.tasks import prune

@@ -4,7 +4,8 @@ import pytest
 from django.utils import timezone
 
 from accounts.actor import Actor
-from gateway import actions, resets
+from gateway import actions
+from gateway.inbound import resets
 from gateway.models import ResetPolicy
 from hermes_site.running import parts
 from sessions.models import Session

@@ -3,9 +3,10 @@ import pytest
 from accounts.actor import Actor
 from accounts.models import Role, User
 from agent.models import Note, Question, UsageRecord
-from gateway import intake, rooms, targets
+from gateway.inbound import intake, rooms
+from gateway.inbound.seats import ChatSeat
 from gateway.models import Delivery, InboxItem
-from gateway.seats import ChatSeat
+from gateway.outbound import targets
 from hermes_core.errors import Refused
 from sessions.actions import Words
 from sessions.models import Turn

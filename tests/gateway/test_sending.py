@@ -3,9 +3,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from gateway import outbox, tasks
+from gateway import tasks
 from gateway.contract import NotSent, WindowClosed
 from gateway.models import Delivery, InboxItem, Platform
+from gateway.outbound import outbox
 from hermes_core import leases
 from hermes_site.retention.tasks import prune
 from hermes_site.running import parts

@@ -1,8 +1,8 @@
 import pytest
 
 from accounts.models import Role
-from gateway import targets
 from gateway.models import HomeChannel
+from gateway.outbound import targets
 from hermes_core.errors import Refused
 from tests.kit.model import call, delta, echo, last_said, stream
 

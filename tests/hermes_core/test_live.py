@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import time_machine
 
-from hermes_core import live, loop
+from hermes_core import loop
+from hermes_core.doorbells import live
 
 
 async def heard(notes):

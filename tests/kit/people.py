@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.runtime.stage import CURSOR
+from gateway.outbound.stage import CURSOR
 from tests.kit.waiting import eventually
 
 

@@ -22,7 +22,7 @@ from gateway.contract import (
 from gateway.platforms.matrix import events, rooms
 from gateway.platforms.matrix.api import Homeserver
 from gateway.platforms.matrix.events import ENCRYPTED, KeyMissing
-from hermes_core.live import Doorbell
+from hermes_core.doorbells.live import Doorbell
 
 if TYPE_CHECKING:
     from gateway.platforms.matrix.encryption import Keys

@@ -1,4 +1,5 @@
-from hermes_core import live, loop
+from hermes_core import loop
+from hermes_core.doorbells import live
 from sessions import events
 from sessions.models import Turn
 

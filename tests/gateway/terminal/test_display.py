@@ -3,7 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
-from gateway.terminal import display
+from gateway.doors.terminal import display
 
 
 def drawn(*renderables, width=60):

@@ -10,10 +10,10 @@ from accounts.actor import Actor
 from agent.models import Profile, Skill, StandingApproval
 from agent.skills.actions import save_skill
 from agent.tasks import worker
-from gateway import intake
-from gateway.seats import OwnSeat
-from gateway.terminal import commands  # noqa: F401
-from gateway.terminal.seat import Wishes, sit_down
+from gateway.doors.terminal import commands  # noqa: F401
+from gateway.doors.terminal.seat import Wishes, sit_down
+from gateway.inbound import intake
+from gateway.inbound.seats import OwnSeat
 from hermes_core.errors import Forbidden, NotFound, Refused
 from sessions import actions as sessions
 from sessions.models import Scope, Turn

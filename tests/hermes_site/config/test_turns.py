@@ -2,11 +2,11 @@
 
 import pytest
 
-from agent.loop import take_turn
 from agent.models import Note, Provider
-from agent.run import Run
-from gateway import inbox, revisions
+from agent.turns.loop import take_turn
+from agent.turns.run import Run
 from gateway.contract import RawEvent
+from gateway.inbound import inbox, revisions
 from gateway.models import Chat, Delivery, Platform
 from sessions import claims
 from sessions.models import Turn

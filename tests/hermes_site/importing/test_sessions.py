@@ -6,8 +6,8 @@ import pytest
 
 from accounts.models import User
 from agent.tasks import worker
+from gateway.doors.terminal.seat import Wishes, sit_down
 from gateway.models import Conversation
-from gateway.terminal.seat import Wishes, sit_down
 from pairing.models import Identity
 from sessions import actions as sessions
 from sessions import events, search

@@ -3,8 +3,8 @@ import json
 import httpx
 import pytest
 
-from gateway import outbox, targets
 from gateway.models import Delivery, InboxItem, Platform
+from gateway.outbound import outbox, targets
 from hermes_site.running import parts
 from tests.gateway.platforms.bluebubbles.fake import FILE, TEXT, BlueBubbles, now
 from tests.gateway.platforms.bluebubbles.validators import RULES, fault_in

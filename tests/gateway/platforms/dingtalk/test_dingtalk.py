@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway import outbox, targets
 from gateway.contract import Outgoing
 from gateway.models import Chat, Delivery, InboxItem, Platform
+from gateway.outbound import outbox, targets
 from gateway.platforms.dingtalk.cards import BUTTONS_TEMPLATE, STREAMING_TEMPLATE
 from hermes_core import loop
 from hermes_site.running import parts

@@ -6,8 +6,9 @@ import pytest
 from asgiref.sync import async_to_sync
 
 from accounts.actor import Actor
-from gateway import actions, outbox
+from gateway import actions
 from gateway.models import Delivery, InboxItem, Platform
+from gateway.outbound import outbox
 from hermes_core.errors import Refused
 from hermes_site.running import parts
 from sessions.models import Attachment

@@ -4,8 +4,9 @@ import pytest
 
 from accounts.actor import Actor
 from agent.models import Question
-from gateway import actions, outbox, targets
+from gateway import actions
 from gateway.models import Delivery, InboxItem, Platform
+from gateway.outbound import outbox, targets
 from hermes_core.errors import Refused
 from hermes_site.running import parts
 from sessions.models import Session

@@ -5,7 +5,7 @@ import pytest
 
 from accounts.actor import Actor
 from accounts.models import Role, User
-from agent import questions
+from agent.consent import questions
 from agent.models import Budget, Question, StandingApproval
 from gateway import actions
 from gateway.contract import BadCredentials

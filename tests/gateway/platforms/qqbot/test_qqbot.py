@@ -4,8 +4,9 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
-from gateway import environment, outbox, targets
+from gateway import environment
 from gateway.models import Delivery, InboxItem, Platform
+from gateway.outbound import outbox, targets
 from hermes_core.environment import Environment
 from hermes_site.running import parts
 from tests.gateway.platforms.qqbot.fake import QQ

@@ -5,8 +5,9 @@ import pytest
 from django.utils import timezone
 
 from accounts.actor import Actor
-from gateway import actions, environment, targets
+from gateway import actions, environment
 from gateway.models import Delivery, InboxItem, Platform
+from gateway.outbound import targets
 from hermes_core.environment import Environment
 from hermes_core.errors import BadSetting, Refused
 from hermes_site.running import parts

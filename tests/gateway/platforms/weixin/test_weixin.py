@@ -3,9 +3,10 @@ import json
 import pytest
 
 from accounts.actor import Actor
-from gateway import actions, environment, outbox, targets
+from gateway import actions, environment
 from gateway.models import Delivery, Platform
 from gateway.models.notes import AdapterNote
+from gateway.outbound import outbox, targets
 from hermes_core.environment import Environment
 from hermes_core.errors import Refused
 from hermes_site.running import parts

@@ -2,8 +2,9 @@ import httpx
 import pytest
 
 from accounts.actor import Actor
-from gateway import actions, environment, outbox, targets
+from gateway import actions, environment
 from gateway.models import Delivery, InboxItem, Platform
+from gateway.outbound import outbox, targets
 from hermes_core.environment import Environment
 from hermes_core.errors import Refused
 from hermes_site.running import parts

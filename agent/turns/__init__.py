@@ -1,0 +1,1 @@
+"""Answering a message: a `worker` claims the turn, the `loop` runs it, and `answers` ends it."""

@@ -1,0 +1,117 @@
+"""One worker's go at a turn: what the loop and the tools work with."""
+
+import threading
+import time
+from collections.abc import Coroutine
+from concurrent.futures import CancelledError, Future
+from functools import cached_property
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from accounts.actor import Actor
+from agent.budgets import Bill
+from agent.models import Context, Profile, Provider
+from agent.setup import Place, Setup, current
+from agent.turns.transcript import Transcript
+from hermes_core import loop
+from hermes_core.errors import Refused
+from hermes_core.prepared import insert, prepared
+from hermes_core.redaction import redact
+from sessions.claims import Claim
+
+T = TypeVar("T")
+
+CHAT_STANDS_IN = (Provider.Purpose.VISION, Provider.Purpose.COMPRESSION)
+WRITES_TEXT = (Provider.Purpose.CHAT, Provider.Purpose.TITLES, *CHAT_STANDS_IN)
+
+
+@prepared
+def _stored_context(session_id: UUID) -> QuerySet[Context]:
+    return Context.objects.filter(session=session_id)
+
+
+class Run:
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+        self.turn = claim.turn
+        self.session = claim.turn.session
+        self.person = claim.turn.author_as_admitted()
+        self.scope = self.session.audience
+        self.actor = Actor(self.person, "agent")
+        self.unsettled: set[Bill] = set()
+        self.cannot_summarise = False
+        self.has_checkpoint = False
+        self.images: dict[str, Any] = {}  # What the model is shown, by attachment.
+        self._lock = threading.Lock()
+        self._waits: set[Future[Any]] = set()
+        self._interruption: Exception | None = None
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        return Transcript.load(self.turn, self.context)
+
+    @cached_property
+    def setup(self) -> Setup:
+        return current()
+
+    @cached_property
+    def place(self) -> Place:
+        return self.setup.place_of(self.session)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return self.setup.profile_of(self.session)
+
+    @property
+    def cannot_wait(self) -> bool:
+        return self.session.cannot_wait or self.place.cannot_wait
+
+    def providers(self, purpose: str) -> list[Provider]:
+        """In the order in which they are asked."""
+        if purpose == Provider.Purpose.CHAT:
+            return self.setup.chat_models(self.session, self.person)
+        own = self.setup.providers_for(purpose)
+        return own + (self.providers(Provider.Purpose.CHAT) if purpose in CHAT_STANDS_IN else [])
+
+    def redact(self, text: str) -> str:
+        return redact(text, self.setup.secrets)
+
+    @cached_property
+    def context(self) -> Context:
+        return _stored_context.first(self.session.pk) or Context(session=self.session)
+
+    @transaction.atomic
+    def keep_prompt(self, text: str) -> None:
+        self.context.system_prompt = text
+        if not _stored_context.update(self.session.pk, system_prompt=text):
+            insert(self.context)
+
+    def show_progress(self) -> None:
+        self.claim.progressed_at = time.monotonic()
+
+    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """The way to wait for anything slow, because `interrupt` can end it."""
+        with self._lock:
+            if self._interruption:
+                coroutine.close()
+                raise self._interruption
+            self._waits.add(future := loop.spawn(coroutine))
+        try:
+            return loop.wait(future)
+        except CancelledError:
+            raise self._interruption or Refused(
+                "It was stopped, as its worker is stopping."
+            ) from None
+        finally:
+            with self._lock:
+                self._waits.discard(future)
+
+    def interrupt(self, reason: Exception) -> None:
+        """From any thread. The run's own thread gets `reason` from its present or next wait."""
+        with self._lock:
+            self._interruption = self._interruption or reason
+            for future in self._waits:
+                future.cancel()

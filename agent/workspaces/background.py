@@ -1,0 +1,159 @@
+"""Commands that outlive their turn. Each lives in one worker, and its row tells everyone else."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from django.db import transaction
+from django.utils.text import Truncator
+from django.utils.translation import gettext as _
+
+from agent import errands, setup
+from agent.models import Process
+from agent.sandbox import job, kinds
+from agent.sandbox.capture import Capture
+from agent.turns.run import Run
+from hermes_core import languages, leases, loop
+from hermes_core.database import DATABASE_DOWN
+from hermes_core.errors import Refused
+from hermes_core.loop import in_thread
+from hermes_core.redaction import redact
+from sessions import actions as sessions
+from sessions import events
+from sessions.models import Scope
+
+State = Process.State
+
+MOST_RUNNING = 5  # For one scope.
+LONGEST_SECONDS = 24 * 3600
+KEPT_CHARACTERS = 200_000
+SAVE_SECONDS = 5
+
+
+@dataclass
+class Resident:
+    task: asyncio.Task[None] = field(init=False)
+    running: asyncio.Future[job.Job] = field(default_factory=asyncio.Future)
+    output: Capture = field(default_factory=Capture)
+    ending: str = State.LOST  # If it is cancelled.
+
+
+_here: dict[int, Resident] = {}
+
+
+def start(run: Run, command: str, program: job.Program, seconds: int, wakes_agent: bool) -> Process:
+    with run.claim.step():
+        Scope.objects.select_for_update(no_key=True).filter(pk=run.scope.pk).exists()
+        if Process.objects.filter(scope=run.scope, state=State.RUNNING).count() >= MOST_RUNNING:
+            raise Refused(f"{MOST_RUNNING} background commands are running. Kill one first.")
+        process = Process.objects.create(
+            scope=run.scope,
+            turn=events.top_turn(run.turn),
+            worker=errands.HERE,
+            command=command,
+            wakes_agent=wakes_agent,
+        )
+    sandbox = kinds.chosen(run.setup.toolbox)
+
+    async def launch() -> None:
+        resident = _here[process.pk] = Resident()
+        resident.task = errands.house(_live(process, resident, sandbox, program, seconds))
+
+    loop.run(launch())
+    return process
+
+
+async def _live(
+    process: Process, resident: Resident, sandbox: kinds.Sandbox, program: job.Program, seconds: int
+) -> None:
+    state, exit_code = str(State.EXITED), None
+    saving = asyncio.create_task(_keep_saving(process.pk, resident))
+    try:
+        async with (
+            asyncio.timeout(seconds),
+            job.started(sandbox, process.scope_id, program) as running,
+        ):
+            resident.running.set_result(running)
+            exit_code = await running.finish(resident.output.add)
+    except (Refused, OSError) as error:
+        said = str(error) or f"It was stopped at its limit of {seconds} seconds."
+        await resident.output.add(f"\n[{said}]".encode())
+    except asyncio.CancelledError:
+        state = resident.ending
+    saving.cancel()
+    while process.pk in _here:
+        try:
+            await in_thread(_end, process.pk, state, exit_code, resident.output.text)
+            del _here[process.pk]
+        except DATABASE_DOWN:
+            await asyncio.sleep(1)
+
+
+async def _keep_saving(process_id: int, resident: Resident) -> None:
+    saved, output = 0, resident.output
+    is_wanted = Process.objects.filter(pk=process_id, turn__author__is_active=True).exists
+    update = transaction.atomic(Process.objects.filter(pk=process_id, state=State.RUNNING).update)
+    while True:
+        await asyncio.sleep(SAVE_SECONDS)
+        with suppress(*DATABASE_DOWN):  # The next save, or the last, makes up for it.
+            if saved != (saved := output.size):
+                await in_thread(update, output=output.text[-KEPT_CHARACTERS:])
+            if not await in_thread(is_wanted):
+                resident.ending = State.KILLED
+                resident.task.cancel()
+
+
+@errands.handler
+async def control_process(process_id: int, action: str, data: str, seconds: float) -> str | None:
+    """Returns the output so far, or None if the command has ended."""
+    if (resident := _here.get(process_id)) is None:
+        return None
+    if action == "kill" and resident.ending != State.KILLED:
+        resident.ending = State.KILLED
+        resident.task.cancel()
+    elif action in ("write", "close"):
+        try:
+            async with asyncio.timeout(10):
+                await (await asyncio.shield(resident.running)).write(data.encode(errors="replace"))
+        except TimeoutError:
+            raise Refused("The command is not reading its input.") from None
+    await asyncio.wait([resident.task], timeout=seconds)
+    return None if resident.task.done() else resident.output.text[-KEPT_CHARACTERS:]
+
+
+@transaction.atomic
+def _end(process_id: int, state: str, exit_code: int | None, output: str) -> None:
+    rows = Process.objects.filter(pk=process_id, state=State.RUNNING)
+    if (process := rows.select_related("turn__session", "turn__author").first()) is None:
+        return
+    sessions.lock(process.turn.session)
+    if not rows.update(state=state, exit_code=exit_code, output=output[-KEPT_CHARACTERS:]):
+        return
+    if state == State.KILLED:
+        return  # Whoever killed it knows.
+    with languages.speaking(process.turn.author.language, process.turn.language):
+        _report(process, state, exit_code, output)
+
+
+def _report(process: Process, state: str, exit_code: int | None, output: str) -> None:
+    secrets, turn = setup.current().secrets, process.turn
+    facts = {"command": Truncator(redact(process.command, secrets)).chars(80), "code": exit_code}
+    if state == State.LOST:
+        notice = _("The background command `%(command)s` was lost when its worker stopped.") % facts
+    elif exit_code is None:
+        notice = _("The background command `%(command)s` did not finish.") % facts
+    else:
+        notice = _("The background command `%(command)s` ended with status %(code)d.") % facts
+    if process.wakes_agent and turn.author.is_active:
+        news = (
+            f"[{notice} Its id is {process}. Its last output:]\n{redact(output, secrets)[-2000:]}"
+        )
+        sessions.wake_agent(turn, news, or_else=notice)
+    else:
+        sessions.notify(turn, notice)
+
+
+def report_lost() -> None:
+    alive = leases.live("worker").values("name")
+    for process in Process.objects.filter(state=State.RUNNING).exclude(worker__in=alive):
+        _end(process.pk, State.LOST, None, process.output)

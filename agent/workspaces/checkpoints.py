@@ -1,0 +1,85 @@
+"""A copy of the workspace from before each turn's first change."""
+
+import io
+import tempfile
+from functools import partial
+
+from django.core.files import File
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from accounts import audit
+from agent.models import Checkpoint, Workspace
+from agent.sandbox import kinds
+from agent.turns.run import Run
+from agent.workspaces import workspace
+from hermes_core.errors import NotFound, Refused
+from sessions import actions as sessions
+from sessions import events
+
+KEPT = 10
+LARGEST_WORKSPACE = 200 * 2**20
+
+
+def before_change(run: Run) -> None:
+    if run.has_checkpoint or run.scope.pk in kinds.LENT:  # A project has its own history.
+        return
+    turn = events.top_turn(run.turn)
+    if not Checkpoint.objects.filter(scope=run.scope, turn=turn).exists():
+        with transaction.atomic():
+            Workspace.objects.get_or_create(scope=run.scope)
+        try:
+            _take(run)
+        except Refused as refusal:
+            sessions.notify(turn, _("I have no checkpoint from before this turn. %s") % refusal)
+        _forget_old(run)
+    run.has_checkpoint = True
+
+
+def _take(run: Run) -> None:
+    last = Checkpoint.objects.filter(scope=run.scope).first()
+    asked = {"known": last.fingerprint if last else "", "most": LARGEST_WORKSPACE}
+    with tempfile.TemporaryFile() as archive:
+        run.wait(
+            workspace.operate(
+                run.setup.toolbox,
+                run.scope.pk,
+                "archive",
+                asked,
+                into=archive,
+                most_bytes=2 * LARGEST_WORKSPACE,
+            )
+        )
+        archive.seek(0)
+        fingerprint = archive.read(64).decode(errors="replace")
+        checkpoint = last
+        if checkpoint is None or checkpoint.fingerprint != fingerprint:
+            checkpoint = Checkpoint(scope=run.scope, fingerprint=fingerprint)
+            checkpoint.file.save("", File(archive), save=False)
+    checkpoint.turn = events.top_turn(run.turn)
+    with run.claim.step():
+        checkpoint.save()
+
+
+@transaction.atomic
+def _forget_old(run: Run) -> None:
+    for checkpoint in Checkpoint.objects.filter(scope=run.scope)[KEPT:]:
+        checkpoint.delete()
+
+
+def restore(run: Run, checkpoint_id: int) -> None:
+    checkpoints = Checkpoint.objects.filter(scope=run.scope)
+    if (checkpoint := checkpoints.filter(pk=checkpoint_id).first()) is None:
+        raise NotFound(_("That checkpoint is no longer kept."))
+    if not checkpoints.filter(turn=run.turn).exists():  # A second try must not copy half a restore.
+        _take(run)
+    with checkpoint.file.open("rb") as archive:
+        archive.readline()  # The fingerprint.
+        chunks = iter(partial(archive.read, 2**16), b"")
+        toolbox, scope_id = run.setup.toolbox, run.scope.pk
+        run.wait(
+            workspace.operate(toolbox, scope_id, "restore", {}, data=chunks, into=io.BytesIO())
+        )
+    with run.claim.step():
+        audit.record("checkpoint.restored", checkpoint, by=run.actor)
+    _forget_old(run)

@@ -1,0 +1,97 @@
+"""A scope's files. The worker never opens one itself: every operation runs inside the sandbox."""
+
+import asyncio
+import io
+import json
+import shutil
+from collections.abc import Iterable
+from itertools import chain
+from typing import IO, Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
+
+from agent.models import Toolbox
+from agent.sandbox import job, kinds
+from agent.sandbox.inside import files, source
+from agent.turns.run import Run
+from hermes_core.errors import NotFound, Refused
+from sessions.models import Scope
+
+SECONDS = 120
+LARGEST_RESULT = 2**22
+
+
+async def operate(
+    toolbox: Toolbox,
+    scope_id: UUID,
+    operation: str,
+    arguments: dict[str, Any],
+    *,
+    data: Iterable[bytes] = (),
+    into: IO[bytes],
+    most_bytes: int = LARGEST_RESULT,
+) -> None:
+    async def sink(chunk: bytes) -> None:
+        into.write(chunk)
+        if into.tell() > most_bytes:
+            raise Refused("The result is too large. Ask for less.")
+
+    program = job.Program(["python3", "-I", "-S", "-c", source("files")], mixed=False)
+    first_line = json.dumps({"operation": operation, **arguments}).encode() + b"\n"
+    try:
+        async with (
+            asyncio.timeout(SECONDS),
+            job.started(kinds.chosen(toolbox), scope_id, program) as running,
+        ):
+            running.feed(chain([first_line], data))
+            if (status := await running.finish(sink)) == files.MISSING:
+                raise NotFound(f"There is no {arguments.get('path', 'such file')}.")
+            if status:
+                raise Refused(running.errors[-500:] or f"It ended with status {status}.")
+    except TimeoutError:
+        raise Refused(f"That took more than {SECONDS} seconds. Ask for less.") from None
+
+
+def _bytes(run: Run, operation: str, arguments: dict[str, Any], **options: Any) -> bytes:
+    into = io.BytesIO()
+    run.wait(operate(run.setup.toolbox, run.scope.pk, operation, arguments, into=into, **options))
+    return into.getvalue()
+
+
+def ask(run: Run, operation: str, data: Iterable[bytes] = (), **arguments: Any) -> Any:
+    return json.loads(_bytes(run, operation, arguments, data=data) or "null")
+
+
+def read(run: Run, path: str, *, most_bytes: int, if_missing: bytes | None = None) -> bytes:
+    try:
+        return _bytes(run, "read", {"path": path, "most": most_bytes}, most_bytes=most_bytes)
+    except NotFound:
+        if if_missing is None:
+            raise
+        return if_missing
+
+
+def export(run: Run, path: str, into: IO[bytes], *, most_bytes: int) -> None:
+    """Only the workspace's own files, not the system's that it can see."""
+    asked = {"path": path, "most": most_bytes}
+    toolbox, scope_id = run.setup.toolbox, run.scope.pk
+    run.wait(operate(toolbox, scope_id, "export", asked, into=into, most_bytes=most_bytes))
+
+
+def write(run: Run, path: str, data: bytes) -> None:
+    ask(run, "write", [data], path=path)
+
+
+def put_aside(run: Run, folder: str, contents: dict[str, bytes]) -> list[str]:
+    """Outside the workspace proper, for a day. Returns the paths."""
+    sizes = {name: len(data) for name, data in contents.items()}
+    return list(ask(run, "put_aside", contents.values(), folder=folder, sizes=sizes))
+
+
+@receiver(post_delete, sender=Scope)
+def remove_folder(instance: Scope, **_signal: Any) -> None:
+    if (folder := kinds.folder_of(instance.pk)).exists():
+        transaction.on_commit(lambda: shutil.rmtree(folder), robust=True)

@@ -1,0 +1,1 @@
+"""The ways in that are no chat platform."""

@@ -1,0 +1,115 @@
+"""`/v1/chat/completions`."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from django.http import HttpResponse
+from pydantic import BaseModel, Field
+from rest_framework.request import Request
+
+from gateway.doors import outcomes
+from gateway.doors.outcomes import Outcome
+from gateway.doors.programs import content, turns
+from gateway.doors.programs.door import Door
+from gateway.models import Handle
+from sessions.following import follow
+from sessions.sse import KEEP_ALIVE, as_sse
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class Completion(BaseModel):
+    """The rest, such as temperature and tools, is the agent's own business."""
+
+    messages: content.Conversation
+    model: Annotated[str, Field(max_length=200)] | None = None
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    n: Literal[1] | None = None
+
+
+class Completions(Door):
+    def post(self, request: Request) -> HttpResponse:
+        given = self.read(Completion)
+        name = turns.checked_name(
+            request.headers.get("X-Hermes-Session-Id", ""), "X-Hermes-Session-Id"
+        )
+        order = turns.Order(
+            content.asked_in(given.messages, "messages"), "chatcmpl-", given.model, name
+        )
+        handle = turns.start(request, order)
+        wants_usage = bool(given.stream_options and given.stream_options.include_usage)
+        return turns.respond(
+            request,
+            handle,
+            partial(_whole, handle),
+            _chunks(handle, wants_usage) if given.stream else None,
+        )
+
+
+def _head(handle: Handle, kind: str) -> dict[str, Any]:
+    created = int(handle.turn.created_at.timestamp())
+    return {"id": handle.pk, "object": kind, "created": created, "model": handle.echo["model"]}
+
+
+def _usage(ended: Outcome) -> dict[str, Any]:
+    return {
+        "prompt_tokens": ended.usage["input_tokens"],
+        "completion_tokens": ended.usage["output_tokens"],
+        "total_tokens": ended.usage["total_tokens"],
+        "prompt_tokens_details": {"cached_tokens": ended.usage["cached_tokens"]},
+    }
+
+
+def _reason(ended: Outcome) -> str:
+    return "length" if ended.is_cut else "stop"
+
+
+def _whole(handle: Handle, ended: Outcome) -> dict[str, Any]:
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": ended.text},
+        "finish_reason": _reason(ended),
+    }
+    return _head(handle, "chat.completion") | {"choices": [choice], "usage": _usage(ended)}
+
+
+async def _chunks(handle: Handle, wants_usage: bool) -> AsyncGenerator[str]:
+    def chunk(finish_reason: str | None = None, **delta: str) -> dict[str, Any]:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return _head(handle, "chat.completion.chunk") | {"choices": [choice]}
+
+    def progress(call: dict[str, str], status: str) -> str:
+        """Also an empty chunk, for clients that take every event for one."""
+        about = {"tool": call["name"], "toolCallId": call["id"], "status": status}
+        return as_sse(
+            chunk() | about | {"emoji": "\N{GEAR}", "label": outcomes.preview(call)},
+            "hermes.tool.progress",
+        )
+
+    yield as_sse(chunk(role="assistant", content=""))
+    calls: dict[str, dict[str, str]] = {}
+    async with aclosing(follow(handle.turn)) as happenings:
+        async for each in happenings:
+            if each["kind"] == "text":
+                yield as_sse(chunk(content=each["text"]))
+            elif each["kind"] == "idle":
+                yield KEEP_ALIVE
+            elif each.get("role") == "tool":
+                yield progress(calls[each["call"]], "completed")
+            for call in each.get("calls", []):
+                calls[call["id"]] = call
+                yield progress(call, "running")
+    ended = await outcomes.final(handle.turn_id)
+    if not ended.is_answered:
+        yield as_sse(turns.failure(ended))
+        return
+    usage = {"usage": _usage(ended)}
+    yield as_sse(chunk(_reason(ended)) | ({} if wants_usage else usage))
+    if wants_usage:
+        yield as_sse(chunk() | {"choices": [], **usage})
+    yield "data: [DONE]\n\n"

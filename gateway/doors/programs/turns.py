@@ -1,0 +1,188 @@
+"""From a program's request to a turn, and from the turn to what the program is told."""
+
+import json
+import re
+import uuid
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass, field
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+from django.http import HttpResponse, JsonResponse
+from rest_framework.request import Request
+
+from accounts import repeats, toolsets
+from accounts.actor import Actor
+from accounts.models import User
+from accounts.rest import actor
+from agent import setup
+from agent.models import Profile
+from agent.turns import prompt
+from gateway.doors import outcomes
+from gateway.doors.outcomes import Outcome
+from gateway.doors.programs import content
+from gateway.doors.programs.content import Asked
+from gateway.doors.programs.door import Invalid, Missing, error
+from gateway.inbound import inbox
+from gateway.inbound.intake import Taken
+from gateway.models import Handle
+from hermes_core import later
+from hermes_core.text import storable
+from sessions import actions as sessions
+from sessions import events, history
+from sessions.models import Scope, Session, Turn
+
+SOURCE = "api"
+LONGEST_NAME = 256
+
+
+def models() -> dict[str, str]:
+    """A model's name for each profile."""
+    return {
+        settings.API_MODEL_NAME if slug == Profile.DEFAULT else slug: slug
+        for slug in setup.current().profiles
+    }
+
+
+def checked_name(name: str, param: str) -> str:
+    if len(name) > LONGEST_NAME or not (name.isascii() and name.isprintable()):
+        raise Invalid(param, f"Give up to {LONGEST_NAME} printable ASCII characters.")
+    return name.strip()
+
+
+def own_sessions(by: Actor) -> QuerySet[Session]:
+    return Session.objects.filter(owner=by.user, source=SOURCE, place=by.key)
+
+
+def start_session(audience: Scope, by: Actor, **fields: Any) -> Session:
+    return sessions.start_session(by=by, audience=audience, place=by.key, **fields)
+
+
+def named(name: str, by: Actor) -> Session | None:
+    """Names are each key's own, so none can name another's session."""
+    by_id = Q(pk=name) if re.fullmatch("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", name) else Q()
+    return own_sessions(by).filter(Q(name=storable(name)) | by_id).first() if name else None
+
+
+def name_of(session: Session) -> str:
+    return session.name or str(session.pk)
+
+
+def audience(request: Request) -> Scope:
+    key = checked_name(request.headers.get("X-Hermes-Session-Key", ""), "X-Hermes-Session-Key")
+    assert isinstance(request.user, User)
+    return Scope.objects.part(request.user, f"api {key}") if key else Scope.objects.of(request.user)
+
+
+def handle_of(handle_id: str, prefix: str, by: Actor) -> Handle:
+    own = Handle.objects.filter(turn__session__in=own_sessions(by), pk__startswith=prefix)
+    handle = own.filter(pk=storable(handle_id)).select_related("turn__session").first()
+    if handle is None or handle.echo.get("store") is False:
+        raise Missing("run" if prefix == "run_" else "response")
+    return handle
+
+
+@dataclass
+class Order:
+    asked: Asked
+    prefix: str  # Of its id.
+    model: str | None = None
+    session_name: str = ""
+    follows: Turn | None = None
+    can_wait: bool = False  # For an approval.
+    echo: dict[str, Any] = field(default_factory=dict)
+
+
+def start(request: Request, order: Order) -> Handle:
+    by, files = actor(request), content.attachments(order.asked, actor(request))
+
+    def take() -> Taken:
+        session = _session_for(request, order)
+        _set_up(session, order)
+        words = sessions.Words(order.asked.text, files=files, stands_alone=True)
+        turn = sessions.add_message(session, words, by=by).turn
+        echo = {"model": storable(order.model or settings.API_MODEL_NAME), **order.echo}
+        Handle.objects.create(id=order.prefix + uuid.uuid4().hex, turn=turn, echo=echo)
+        return Taken(turn)
+
+    # The same key with another body is another request, and must not get this one's answer.
+    label = repeats.key_of(request) or uuid.uuid4().hex
+    repeated = json.dumps([by.key, request.path, label, request.data])
+    if (turn := inbox.once(sha256(repeated.encode()).hexdigest(), take, by=by).turn) is None:
+        raise Missing("session")
+    return Handle.objects.select_related("turn__session").get(turn=turn)
+
+
+def _session_for(request: Request, order: Order) -> Session:
+    by, scope = actor(request), audience(request)
+    found = order.follows.session if order.follows else named(order.session_name, by)
+    if found is None:
+        session = start_session(scope, by, name=order.session_name)
+        history.bring_in(session, order.asked.history)
+        return session
+    if "X-Hermes-Session-Key" in request.headers and found.audience != scope:
+        raise Invalid("X-Hermes-Session-Key", "That session began under another key.")
+    if order.follows and found.turns.filter(pk__gt=order.follows.pk).exists():
+        branch = start_session(found.audience, by)
+        history.copy(found, branch, until=order.follows, by=by)
+        return branch
+    if order.follows:
+        history.bring_in(found, order.asked.history)
+    return found
+
+
+def _set_up(session: Session, order: Order) -> None:
+    answerable = sorted(toolsets.KNOWN - {"clarify"})  # No route here carries a question.
+    wanted: dict[str, Any] = {"cannot_wait": not order.can_wait, "toolsets": answerable}
+    if order.model:  # Clients often have a name built in, so an unknown one means the default.
+        wanted["profile"] = models().get(order.model, "")
+    if order.asked.instructions or order.follows:
+        wanted["instructions"] = order.asked.instructions
+    if (changed := session.preferences | wanted) != session.preferences:
+        session.preferences = changed
+        session.save(update_fields=["preferences"])
+        prompt.write_again(session)
+
+
+def failure(ended: Outcome) -> dict[str, Any]:
+    return error(ended.text or "It was stopped.", f"turn_{ended.state}")
+
+
+def stop(handle: Handle) -> int:
+    return sessions.stop(
+        Turn.objects.filter(pk=handle.turn_id), by=Actor(handle.turn.author, SOURCE)
+    )
+
+
+def respond(
+    request: Request,
+    handle: Handle,
+    whole: Callable[[Outcome], dict[str, Any]],
+    streamed: AsyncGenerator[str] | None,
+) -> HttpResponse:
+    async def answer() -> HttpResponse:
+        await events.until_finished(handle.turn, None)
+        ended = await outcomes.final(handle.turn_id)
+        if ended.is_answered:
+            return JsonResponse(whole(ended))
+        # Or OpenAI's clients would run it twice more, with whatever its tools do.
+        return JsonResponse(failure(ended), status=502, headers={"X-Should-Retry": "false"})
+
+    # With an idempotency key, whoever leaves means to come back for it.
+    if_left = None if repeats.key_of(request) else partial(stop, handle)
+    response = (
+        later.stream(request, streamed, if_left)
+        if streamed
+        else later.answer(request, answer, if_left)
+    )
+    return with_session(response, request, handle.turn.session)
+
+
+def with_session(response: HttpResponse, request: Request, session: Session) -> HttpResponse:
+    response["X-Hermes-Session-Id"] = name_of(session)
+    if key := request.headers.get("X-Hermes-Session-Key"):
+        response["X-Hermes-Session-Key"] = key
+    return response

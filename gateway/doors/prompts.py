@@ -1,0 +1,75 @@
+"""`POST /api/v1/prompts/`: send a prompt, get the reply."""
+
+import uuid
+
+from django.db.models import Exists, Q, QuerySet
+from django.http import HttpResponse, JsonResponse
+from django.utils.translation import gettext as _
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.viewsets import ViewSet
+
+from accounts import repeats
+from accounts.rest import Strict, actor, parse
+from agent.consent import questions
+from agent.models import Question
+from gateway.inbound import inbox
+from hermes_core import later
+from hermes_core.loop import in_thread
+from sessions import events
+from sessions.api import OwnTurnShape, describe_own
+from sessions.models import Turn
+
+
+class PromptShape(Strict):
+    prompt = serializers.CharField(trim_whitespace=False)
+    session = serializers.UUIDField(default=None, allow_null=True)
+    wait = serializers.IntegerField(default=120, min_value=0, max_value=600)
+
+
+class AnswerShape(OwnTurnShape):
+    question = serializers.DictField(required=False)
+
+    class Meta(OwnTurnShape.Meta):
+        fields = [*OwnTurnShape.Meta.fields, "question"]
+
+
+class Prompts(ViewSet):
+    @extend_schema(request=PromptShape, responses={200: AnswerShape, 202: AnswerShape})
+    def create(self, request: Request) -> HttpResponse:
+        asked = parse(PromptShape, request)
+        key, session_id = repeats.key_of(request) or uuid.uuid4().hex, asked["session"]
+        turn = inbox.accept(
+            asked["prompt"],
+            key=key,
+            session_id=session_id,
+            may_start=not session_id,
+            by=actor(request),
+        )
+        asking = Question.objects.waiting().filter(session=turn.session_id).order_by("id")
+
+        async def answer() -> HttpResponse:
+            await events.until_finished(turn, asked["wait"], unless=Q(Exists(asking)))
+            return await in_thread(_outcome, turn.pk, asking)
+
+        return later.answer(request, answer)
+
+
+def _outcome(turn_id: int, asking: QuerySet[Question]) -> JsonResponse:
+    if (turn := Turn.objects.filter(pk=turn_id).first()) is None:
+        return JsonResponse(
+            {"error": {"code": "not_found", "message": _("It was deleted.")}}, status=404
+        )
+    if turn.state == Turn.State.FAILED:
+        error = {
+            "code": "turn_failed",
+            "message": turn.error,
+            "turn": turn.pk,
+            "session": turn.session_id,
+        }
+        return JsonResponse({"error": error}, status=502)
+    shown = describe_own(turn)
+    if question := asking.first():
+        shown["question"] = {"id": question.pk, **questions.describe(question)}
+    return JsonResponse(shown, status=200 if turn.finished_at else 202)

@@ -1,0 +1,139 @@
+import io
+import uuid
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.text import slugify
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from accounts.actor import Actor
+from accounts.models import User
+from accounts.rights import Right
+from agent import setup
+from agent.models import Provider, Question
+from gateway.commands import registry
+from gateway.doors.webchat import conversations, uploads
+from gateway.doors.webchat.conversations import SOURCE
+from gateway.inbound.seats import OwnSeat
+from hermes_core.downloads import Download
+from hermes_core.errors import Refused
+from hermes_core.text import storable
+from sessions import actions as sessions
+from sessions.models import Attachment, Session
+
+
+def _actor(request: HttpRequest) -> Actor:
+    assert isinstance(request.user, User)
+    return Actor(request.user, SOURCE)
+
+
+def _own(request: HttpRequest, session_id: uuid.UUID) -> Session:
+    assert isinstance(request.user, User)
+    return get_object_or_404(conversations.of(request.user), pk=session_id)
+
+
+@login_required
+@never_cache
+def chat(request: HttpRequest, session_id: uuid.UUID | None = None) -> HttpResponse:
+    person = request.user
+    assert isinstance(person, User)
+    if person.is_staff and person.may(Right.MANAGE_PROVIDERS) and not Provider.objects.exists():
+        return redirect("admin:agent_provider_add")
+    # A new conversation has its id from the start, and a row only once something is said.
+    session_id = session_id or uuid.uuid4()
+    exists = Session.objects.filter(pk=session_id).exists()
+    seat = OwnSeat(None, _actor(request))
+    session = _own(request, session_id) if exists else seat.blank()
+    commands = registry.open_to(seat)
+    names, current = {each.name for each in commands}, setup.current()
+    context = {
+        "session": session,
+        "session_id": session_id,
+        "exists": exists,
+        "is_here": session.source == SOURCE,
+        "commands": [
+            {"name": c.name, "usage": c.usage, "summary": str(c.summary)} for c in commands
+        ],
+        "verdicts": {verdict.value: str(verdict.label) for verdict in Question.Verdict},
+        "models": current.chat_models(session, person) if "model" in names else [],
+        "profiles": list(current.profiles) if "profile" in names else [],
+        "profile": current.profile_of(session).slug,
+    }
+    return render(request, "chat/page.html", context | _listing(request, person))
+
+
+def _listing(request: HttpRequest, person: User) -> dict[str, Any]:
+    query, is_archive = storable(request.GET.get("q", "")).strip()[:200], "archived" in request.GET
+    found = (
+        conversations.matching(person, query)
+        if query
+        else conversations.of(person).filter(is_archived=is_archive)
+    )
+    page = Paginator(found.order_by("-active_at"), 50).get_page(request.GET.get("page"))
+    return {"listed": page, "query": query, "is_archive": is_archive}
+
+
+@login_required
+@never_cache
+def listing(request: HttpRequest, session_id: uuid.UUID) -> HttpResponse:
+    assert isinstance(request.user, User)
+    return render(
+        request, "chat/list.html", {"session_id": session_id, **_listing(request, request.user)}
+    )
+
+
+@login_required
+@require_POST
+def change(request: HttpRequest, session_id: uuid.UUID) -> HttpResponse:
+    session, by = _own(request, session_id), _actor(request)
+    try:
+        match request.POST.get("do"):
+            case "rename":
+                sessions.set_title(session, request.POST.get("title", ""), by=by)
+            case "archive" | "restore" as verb:
+                sessions.archive(session, verb == "archive", by=by)
+            case "branch":
+                session = conversations.branch(session, by=by)
+            case "delete":
+                sessions.remove_session(session, by=by)
+                return redirect("chat")
+            case _:
+                raise Http404
+    except Refused as refusal:
+        messages.error(request, str(refusal))
+    return redirect("chat", session.pk)
+
+
+@login_required
+def export(request: HttpRequest, session_id: uuid.UUID) -> Download:
+    session = _own(request, session_id)
+    text = conversations.as_markdown(session, by=_actor(request))
+    return Download(io.BytesIO(text.encode()), f"{slugify(session.title, True) or 'chat'}.md")
+
+
+@login_required
+@require_POST
+def upload(request: HttpRequest) -> JsonResponse:
+    try:
+        if (file := request.FILES.get("file")) is None:
+            raise Refused(_("No file came."))
+        return JsonResponse({"id": uploads.keep(file, file.name or "file", by=_actor(request)).pk})
+    except Refused as refusal:
+        return JsonResponse({"error": str(refusal)}, status=400)
+
+
+@login_required
+def download(request: HttpRequest, attachment_id: uuid.UUID) -> Download:
+    own = Attachment.objects.filter(turn__session__audience__person=request.user.pk)
+    found = get_object_or_404(own, pk=attachment_id)
+    if found.reference and found.turn.session.source == SOURCE:
+        return Download(uploads.opened(found.reference), found.name)
+    if not found.file:
+        raise Http404
+    return Download(found.file.open("rb"), found.name)

@@ -1,0 +1,1 @@
+"""A message's way in: `inbox` stores it, `routing` admits it, `intake` makes it a turn."""

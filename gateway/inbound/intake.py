@@ -1,0 +1,83 @@
+"""What someone's words are, through any door: a command, an answer, or a message for the agent."""
+
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from accounts.actor import Actor
+from agent.consent import questions
+from agent.models import Question
+from gateway.commands import registry
+from gateway.commands.registry import Menu
+from gateway.inbound.seats import Seat
+from hermes_core.errors import NotFound
+from hermes_core.prepared import prepared
+from sessions import actions as sessions
+from sessions import events
+from sessions.actions import Words
+from sessions.models import Message, Session, Turn
+
+PLAIN_VERDICTS = {
+    **dict.fromkeys(("yes", "y", "ok", "approve", "\N{THUMBS UP SIGN}"), Question.Verdict.ONCE),
+    **dict.fromkeys(("no", "n", "deny", "cancel", "\N{THUMBS DOWN SIGN}"), Question.Verdict.DENY),
+    **dict.fromkeys(("是", "好", "好的", "可以", "同意", "批准"), Question.Verdict.ONCE),
+    **dict.fromkeys(("否", "不", "不行", "不要", "拒绝", "取消"), Question.Verdict.DENY),
+}
+
+
+@dataclass(frozen=True)
+class Taken:
+    turn: Turn | None = None
+    message: Message | None = None
+    reply: Menu = field(default_factory=Menu)  # A command's.
+
+
+def take(words: Words, seat: Seat) -> Taken:
+    if words.files or not registry.COMMAND.match(words.text):
+        return speak(words, seat)
+    sessions.check_message(words.text)
+    result = registry.run(words, seat)
+    if isinstance(result, Turn):
+        is_editable = registry.is_one_of(words.text, "queue", "q", "steer")
+        return Taken(result, result.messages.last() if is_editable else None)
+    return Taken(reply=Menu(result) if isinstance(result, str) else result)
+
+
+def speak(words: Words, seat: Seat) -> Taken:
+    """The turn is the one that the words start, join, or release."""
+    sessions.check_message(words.text, may_be_empty=bool(words.files))
+    session = seat.current()
+    if session and not words.files and (question := _answered_by(words.text, session, seat.by)):
+        return Taken(events.top_turn(question.turn))
+    message = sessions.add_message(session or seat.start(), words, by=seat.by)
+    return Taken(message.turn, message)
+
+
+def press(question_id: int, choice: str, seat: Seat) -> Taken:
+    """A button under a question: a verdict, or the number of a choice."""
+    question = Question.objects.filter(session__in=seat.in_sight(), pk=question_id).first()
+    if question is None:
+        raise NotFound(_("That was already answered, or has expired."))
+    (questions.decide if question.is_approval else questions.answer)(question, choice, by=seat.by)
+    return Taken(events.top_turn(question.turn))
+
+
+@prepared
+def _open_questions(session_id: UUID) -> QuerySet[Question]:
+    return Question.objects.filter(session=session_id, closed_at=None).order_by("id")
+
+
+def _answered_by(text: str, session: Session, by: Actor) -> Question | None:
+    verdict = PLAIN_VERDICTS.get(text.strip().lower().rstrip(".!\u3002\uff01"))
+    for question in _open_questions(session.pk):
+        if question.has_expired or question.turn.author != by.user:
+            continue
+        if not question.is_approval:
+            questions.answer(question, text, by=by)
+            return question
+        if verdict:
+            questions.decide(question, verdict, by=by)
+            return question
+    return None

@@ -1,0 +1,78 @@
+"""Rate limits on what comes in: for each person, each chat and each platform."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Count, Q, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from accounts.actor import Actor
+from gateway.commands import registry
+from gateway.contract import Incoming
+from gateway.inbound.seats import ChatSeat
+from gateway.models import InboxItem
+from gateway.outbound import outbox
+from hermes_core.errors import Refused
+from hermes_core.prepared import prepared
+
+WINDOW = timedelta(minutes=1)
+COUNTED = (InboxItem.Outcome.TURN, InboxItem.Outcome.COMMAND, InboxItem.Outcome.DECLINED)
+
+URGENT = ("stop", "approve", "deny")
+FOR_THE_AGENT = Q(outcome=InboxItem.Outcome.TURN)
+
+
+class Limited(Refused):
+    code = "rate_limited"
+
+    def __str__(self) -> str:
+        return _("That is more than I can take at once. Please send it again in a minute.")
+
+
+def check(seat: ChatSeat, incoming: Incoming) -> None:
+    since = timezone.now() - WINDOW
+    # A backlog arrives at once, however slowly it was written.
+    is_backlog = incoming.sent_at and incoming.sent_at < since
+    is_urgent = registry.is_one_of(incoming.text, *URGENT) and not (
+        incoming.files or incoming.is_bot
+    )
+    if not settings.RATE_LIMITS or is_backlog or is_urgent:
+        return
+    platform, person = seat.chat.platform, seat.by.user
+    assert person is not None
+    rates = (person.role.messages_per_minute, platform.chat_rate, platform.platform_rate)
+    counts = _counts_by_outcome(since, person.pk, seat.chat.pk, platform.slug)
+    if any(0 < most <= sum(counted) for most, *counted in zip(rates, *counts, strict=True)):
+        raise Limited
+
+
+@prepared
+def _counts_by_outcome(
+    since: datetime, person_id: int, chat_id: int, slug: str
+) -> QuerySet[InboxItem, tuple[int, int, int]]:
+    recent = InboxItem.objects.filter(received_at__gt=since, outcome__in=COUNTED)
+    counted = recent.values("outcome").annotate(
+        theirs=Count("pk", filter=Q(person=person_id)),
+        in_chat=Count("pk", filter=Q(chat=chat_id) & FOR_THE_AGENT),
+        on_platform=Count("pk", filter=Q(source=slug) & FOR_THE_AGENT),
+    )
+    return counted.order_by().values_list("theirs", "in_chat", "on_platform")
+
+
+def check_signed_in(text: str, by: Actor) -> None:
+    assert by.user is not None
+    if settings.RATE_LIMITS and not registry.is_one_of(text, *URGENT):
+        theirs = InboxItem.objects.filter(source=by.via, account=str(by.user.pk))
+        recent = theirs.filter(received_at__gt=timezone.now() - WINDOW)
+        if 0 < by.user.role.messages_per_minute <= recent.count():
+            raise Limited
+
+
+def tell_once(seat: ChatSeat, limited: Limited, item: InboxItem) -> None:
+    """Each person, once a minute."""
+    theirs = InboxItem.objects.filter(chat=seat.chat, person=seat.by.user)
+    told = theirs.filter(outcome=InboxItem.Outcome.LIMITED).exclude(error="")
+    if not told.filter(received_at__gt=timezone.now() - WINDOW).exists():
+        item.error = str(limited)
+        outbox.post(seat.chat, seat.thread_id, item.error)

@@ -1,0 +1,54 @@
+"""Starting a chat's session afresh by policy. The old transcript stays."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from agent.models import Process
+from agent.turns import chores
+from gateway.inbound.seats import ChatSeat
+from gateway.models import ResetPolicy
+from gateway.outbound import outbox
+from sessions.models import Session
+
+Mode = ResetPolicy.Mode
+HELD_OFF_FOR = timedelta(hours=24)  # By a background command.
+
+
+def apply(seat: ChatSeat) -> None:
+    platform = seat.chat.platform
+    policy = next((p for p in platform.reset_policies if p.chat_type in ("", seat.chat_type)), None)
+    if not policy or not (session := seat.current()):
+        return
+    reason = why(policy, session.active_at, timezone.now(), platform.gateway_started_at)
+    if reason and not _is_at_work(session):
+        chores.before_reset(session, by=seat.by)
+        seat.leave()
+        if policy.notifies:
+            notice = _("This is a new conversation, because %s. /sessions lists the earlier ones.")
+            outbox.post(seat.chat, seat.thread_id, notice % reason)
+
+
+def why(
+    policy: ResetPolicy, active_at: datetime, now: datetime, started_at: datetime | None
+) -> str:
+    idle = timedelta(minutes=settings.RESET_IDLE_MINUTES or policy.idle_minutes)
+    if policy.mode in (Mode.IDLE, Mode.BOTH) and now - active_at >= idle:
+        return _("the last one had gone quiet")
+    hour = policy.at_hour if settings.RESET_HOUR is None else settings.RESET_HOUR
+    day, active_day = (
+        (timezone.localtime(at) - timedelta(hours=hour)).date() for at in (now, active_at)
+    )
+    if policy.mode in (Mode.DAILY, Mode.BOTH) and active_day < day:
+        return _("a new day has begun")
+    if policy.mode == Mode.RESTART and started_at and active_at < started_at:
+        return _("I have restarted")
+    return ""
+
+
+def _is_at_work(session: Session) -> bool:
+    commands = Process.objects.filter(turn__session=session, state=Process.State.RUNNING)
+    recent = commands.filter(started_at__gt=timezone.now() - HELD_OFF_FOR)
+    return session.turns.open().exists() or recent.exists()

@@ -1,0 +1,65 @@
+"""When the platform changes what we already hold: an edit, a deletion, a chat's id."""
+
+from typing import Any
+
+from django.db import transaction
+
+from accounts import audit
+from accounts.actor import Actor
+from gateway.commands import registry
+from gateway.contract import Deletion, Incoming, Quote
+from gateway.inbound.seats import ChatSeat
+from gateway.models import Chat, Conversation, Delivery, InboxItem, Platform
+from hermes_core import privacy
+from hermes_core.text import storable
+from sessions import history
+
+
+def digest(incoming: Incoming) -> str:
+    return privacy.alias(storable(incoming.text))
+
+
+def _original(chat: Chat | None, message_id: str, **whose: Any) -> InboxItem | None:
+    items = InboxItem.objects.filter(chat=chat, remote_id=message_id, message__isnull=False)
+    return items.filter(**whose).first() if chat and message_id else None
+
+
+def edit(seat: ChatSeat, edited: Incoming, heading: str) -> None:
+    item = _original(seat.chat, edited.message_id, person=seat.by.user)
+    if item and item.message and edited.text and item.digest != digest(edited):
+        command = None if edited.files else registry.COMMAND.match(edited.text)
+        history.revise(item.message, heading + edited.text[command.end() if command else 0 :])
+        item.digest = digest(edited)
+        item.save(update_fields=["digest"])
+
+
+def delete(platform: Platform, deletion: Deletion) -> None:
+    item = _original(platform.find_chat(deletion.chat_id), deletion.message_id)
+    if item and item.message:
+        history.revise(item.message, None)
+
+
+@transaction.atomic
+def move_chat(platform: Platform, old_id: str, new_id: str) -> None:
+    if old_id == new_id or (chat := platform.chats.filter(remote_id=old_id).first()) is None:
+        return
+    # Something may have come from the new id before we heard of the move.
+    if early := platform.chats.filter(remote_id=new_id).first():
+        Conversation.objects.filter(chat=early).update(chat=chat, is_current=False)
+        Delivery.objects.filter(chat=early).update(chat=chat)
+        early.delete()
+    chat.remote_id, chat.former_id = new_id, old_id
+    chat.save(update_fields=["remote_id", "former_id"])
+    Delivery.objects.open().filter(chat=chat).update(reply_to="")
+    audit.record("chat.moved", chat, by=Actor.operator(platform.slug))
+
+
+def with_text(quote: Quote, chat: Chat) -> Quote:
+    """For a platform that says only which message is quoted."""
+    if quote.text or not quote.message_id:
+        return quote
+    place = {"chat": chat, "remote_id": quote.message_id}
+    if ours := Delivery.objects.filter(**place).exclude(turn=None).first():
+        return Quote((ours.turn and ours.turn.reply) or "", is_ours=True)
+    theirs = InboxItem.objects.filter(**place, message__is_undone=False)
+    return Quote(theirs.values_list("message__content", flat=True).first() or "")

@@ -1,0 +1,122 @@
+"""Manners in rooms: what is meant for us, who may speak there, and when bots must stop."""
+
+from django.conf import settings
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils.translation import gettext as _
+
+from accounts.models import Role
+from gateway.commands import registry
+from gateway.contract import Act, Incoming, Reaction
+from gateway.models import Chat, Conversation, Delivery, InboxItem, Platform
+from gateway.outbound import outbox
+from hermes_core.patterns import is_found
+from pairing.models import EVERYONE, Identity
+from sessions.models import Turn
+
+MOST_BOT_MESSAGES = 6  # In a row, with no person's between them.
+MATCHED_CHARACTERS = 4000
+
+
+def is_for_us(platform: Platform, room: Chat | None, act: Act) -> bool:
+    if act.is_bot and not (room and isinstance(act, Incoming) and _hears_bot(platform, act)):
+        return False
+    if room is None:
+        return platform.answers_direct
+    if not _is_served(platform, room):
+        return False
+    if isinstance(act, Reaction):
+        return Delivery.objects.filter(chat=room, remote_id=act.message_id).exists()
+    if not isinstance(act, Incoming):
+        return True
+    if act.is_edit:
+        return InboxItem.objects.filter(chat=room, remote_id=act.message_id).exists()
+    if not act.is_bot:
+        _count_bots(room, 0)
+    return _is_addressed(platform, room, act) and (not act.is_bot or _has_patience(room, act))
+
+
+def _is_served(platform: Platform, room: Chat) -> bool:
+    if platform.room_policy == Platform.Rooms.NONE or room.is_among(platform.ignored_chats):
+        return False
+    is_open = platform.room_policy == Platform.Rooms.OPEN and not platform.only_chats
+    return is_open or room.is_among(platform.only_chats)
+
+
+def starts_thread(room: Chat, incoming: Incoming) -> bool:
+    """Commands, and the numbers that answer their menus, stay where they were sent."""
+    platform, text = room.platform, incoming.text.strip()
+    if not (platform.starts_threads and incoming.new_thread_id) or incoming.is_edit:
+        return False
+    if room.is_among([*platform.unthreaded_chats, *platform.free_chats]):
+        return False
+    return not (registry.names_a_command(text) or text.isdecimal())
+
+
+def role_granted(platform: Platform, room: Chat | None, act: Act) -> str | None:
+    if room is None:
+        return None
+    if not {act.sender_id, *act.aliases}.isdisjoint(platform.room_senders):
+        return Role.MEMBER
+    if act.is_bot:
+        return Role.GUEST
+    is_open = room.is_among(platform.open_chats) or EVERYONE in platform.room_senders
+    return settings.OPEN_ROLE if is_open else None
+
+
+def silence_bots(room: Chat) -> None:
+    """Until a person next writes."""
+    _count_bots(room, MOST_BOT_MESSAGES + 1)
+
+
+def _hears_bot(platform: Platform, incoming: Incoming) -> bool:
+    """A reply is no mention here: two bots that quote each other would never stop."""
+    return platform.bots == Platform.Bots.ALL or (
+        platform.bots == Platform.Bots.MENTIONS and incoming.mentions_us
+    )
+
+
+def _is_addressed(platform: Platform, room: Chat, incoming: Incoming) -> bool:
+    if not platform.needs_mention or room.is_among(platform.free_chats) or incoming.mentions_us:
+        return True
+    if (incoming.quote and incoming.quote.is_ours) or registry.names_a_command(incoming.text):
+        return True
+    patterns = filter(None, map(str.strip, platform.mention_patterns.splitlines()))
+    if any(is_found(each, incoming.text[:MATCHED_CHARACTERS], any_case=True) for each in patterns):
+        return True
+    # Only one part of an album has the caption.
+    if incoming.album and InboxItem.objects.filter(chat=room, album=incoming.album).exists():
+        return True
+    if _is_awaited(room, incoming):
+        return True
+    if incoming.thread_id and not platform.strict_threads:
+        return Conversation.objects.filter(chat=room, thread_id=incoming.thread_id).exists()
+    return False
+
+
+def _is_awaited(room: Chat, incoming: Incoming) -> bool:
+    """The rest of a long paste, or the number of a choice that we have just offered them."""
+    theirs = Identity.objects.filter(platform=room.platform_id, sender_id=incoming.sender_id)
+    sender = theirs.values("person")
+    if incoming.text.strip().isdecimal():
+        said = Delivery.objects.filter(chat=room, thread_id=incoming.thread_id, disarms=None)
+        last = Delivery.objects.filter(pk__in=said.order_by("-id").values("pk")[:1])
+        is_for_them = Q(chooser__in=sender) | Q(question__turn__author__in=sender)
+        return last.filter(is_for_them, choices__isnull=False).exists()
+    held = Turn.objects.open().filter(state=Turn.State.QUEUED, held_until__gt=Now())
+    return held.filter(author__in=sender, session__conversation__chat=room).exists()
+
+
+def _has_patience(room: Chat, incoming: Incoming) -> bool:
+    if room.bot_streak == MOST_BOT_MESSAGES:
+        outbox.post(
+            room, incoming.thread_id, _("I will not answer bots again until a person writes.")
+        )
+    _count_bots(room, min(room.bot_streak, MOST_BOT_MESSAGES) + 1)
+    return room.bot_streak <= MOST_BOT_MESSAGES
+
+
+def _count_bots(room: Chat, streak: int) -> None:
+    if room.bot_streak != streak:
+        room.bot_streak = streak
+        room.save(update_fields=["bot_streak"])

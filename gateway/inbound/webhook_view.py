@@ -1,0 +1,37 @@
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.views.decorators.csrf import csrf_exempt
+
+from agent.turns import drafts
+from gateway.contract import MALFORMED, RawEvent
+from gateway.inbound import inbox
+from gateway.models import Platform
+from hermes_core.database import DATABASE_DOWN
+from hermes_core.doorbells import live
+
+logger = logging.getLogger(__name__)
+
+
+@csrf_exempt
+def webhook(request: HttpRequest, slug: str) -> HttpResponse:
+    """Any web process takes it. The adapter authenticates it."""
+
+    @transaction.atomic
+    def store(events: Sequence[RawEvent], notes: Mapping[str, Any] = {}) -> None:
+        inbox.store(platform, adapter, events, notes)
+        live.ring(drafts.group(slug))
+
+    try:
+        platform = get_object_or_404(Platform, slug=slug, is_enabled=True)
+        adapter = platform.adapter()
+        return adapter.receive(request, store)
+    except DATABASE_DOWN:
+        return HttpResponse(status=503)
+    except MALFORMED as error:
+        logger.warning("%s: a webhook could not be read: %s", slug, type(error).__name__)
+        return HttpResponse("That is not an event.", status=400)

@@ -1,0 +1,266 @@
+"""Replies on their way out: one row for each part, sent in order within a chat."""
+
+from collections.abc import Collection, Mapping
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from gateway.contract import (
+    Button,
+    Capabilities,
+    Moved,
+    NotSent,
+    OutcomeUnknown,
+    Outgoing,
+    PlatformError,
+    Rejected,
+    WindowClosed,
+)
+from gateway.inbound import revisions
+from gateway.models import Chat, Delivery, InboxItem, LiveMessage
+from gateway.rendering import Part, escaped, render
+from hermes_core import leases
+from hermes_core.backoff import backoff
+from hermes_core.doorbells import live
+from hermes_core.prepared import insert, prepared
+from hermes_core.text import storable
+from sessions import history
+from sessions.models import Attachment, Session
+
+State = Delivery.State
+
+EAGER_FOR = timedelta(minutes=5)
+GIVE_UP_AFTER = timedelta(hours=24)
+WAITS_FOR_PERSON = timedelta(days=30)
+ERASED = {"text": "", "plain": "", "awaits_report": False}
+ROOM_FOR_REPEAT_MARK = 40
+LOOKED_AT = 200  # More chats than a platform's pace can keep busy.
+
+
+class LeaseLost(Exception):
+    """Another gateway now holds the platform."""
+
+
+def group(slug: str) -> str:
+    return f"platform.{slug}"
+
+
+def parts_of(text: str, can: Capabilities) -> list[Part]:
+    return render(text, can.dialect, can.text_limit - ROOM_FOR_REPEAT_MARK, can.unit)
+
+
+def post(
+    chat: Chat,
+    thread_id: str,
+    text: str,
+    *,
+    first: Mapping[str, Any] = {},
+    last: Mapping[str, Any] = {},
+    **every: Any,
+) -> None:
+    """Call inside the transaction that decided on the Markdown. Options are its parts' fields."""
+    deliveries = [
+        Delivery(
+            chat=chat,
+            thread_id=thread_id,
+            text=part.text,
+            **every,
+            plain="" if part.plain == part.text else part.plain,
+        )
+        for part in parts_of(text, chat.platform.adapter_class.can)
+    ]
+    for index, fields in ((0, first), (-1, last)) if deliveries else ():
+        for name, value in fields.items():
+            setattr(deliveries[index], name, value)
+    queue(*deliveries)
+
+
+def post_file(chat: Chat, thread_id: str, attachment: Attachment, **fields: Any) -> None:
+    largest = chat.platform.adapter_class.can.upload_bytes
+    if largest and attachment.file.size <= largest:
+        return queue(
+            Delivery(
+                chat=chat,
+                thread_id=thread_id,
+                attachment=attachment,
+                turn=attachment.turn,
+                **fields,
+            )
+        )
+    why = (
+        _("The limit here is %d MB.") % (largest // 2**20)
+        if largest
+        else _("This chat takes no files.")
+    )
+    return _tell_unsent(chat, thread_id, attachment, why)
+
+
+def _tell_unsent(chat: Chat, thread_id: str, attachment: Attachment, why: str) -> None:
+    notice = _("I could not send %(name)s. %(why)s") % {"name": attachment.name, "why": why}
+    history.set_aside(Session.objects.get(pk=attachment.turn.session_id), notice)
+    post(chat, thread_id, escaped(notice))
+
+
+def queue(*deliveries: Delivery) -> None:
+    if deliveries:
+        for delivery in deliveries:
+            delivery.awaits_report = delivery.chat.platform.adapter_class.can.reports_later
+            insert(delivery)
+        live.ring(group(deliveries[0].chat.platform_id))
+
+
+def outgoing(delivery: Delivery, *, is_plain: bool = False, is_marked: bool = False) -> Outgoing:
+    mark = _("(Possibly a repeat.)") + "\n" if is_marked else ""
+    labels = [label for label, _says in delivery.choices or []]
+    return Outgoing(
+        delivery.chat.remote_id,
+        delivery.thread_id,
+        mark + ((is_plain and delivery.plain) or delivery.text),
+        delivery.key.hex,
+        is_plain=is_plain,
+        is_marked=is_marked,
+        reply_to=delivery.reply_to,
+        buttons=[Button(label, f"{delivery.pk}:{index}") for index, label in enumerate(labels)],
+        plain=mark + (delivery.plain or delivery.text),
+    )
+
+
+@prepared
+def _due(slug: str) -> QuerySet[Delivery, tuple[int, int]]:
+    earlier = Delivery.objects.open().filter(chat=OuterRef("chat"), id__lt=OuterRef("id"))
+    return (
+        Delivery.objects.open()
+        .filter(Q(not_before=None) | Q(not_before__lte=Now()), ~Exists(earlier))
+        .filter(chat__platform=slug, state__in=[State.QUEUED, State.THROTTLED, State.UNKNOWN])
+        .order_by(F("ticket").asc(nulls_first=True), "id")
+        .values_list("pk", "chat")[:LOOKED_AT]
+    )
+
+
+@prepared
+def _open_delivery(pk: int) -> QuerySet[Delivery]:
+    return Delivery.objects.open().filter(pk=pk).select_related("chat")
+
+
+def take_due(slug: str, holder: str, busy_chats: Collection[int], most: int) -> list[Delivery]:
+    """Mark as sending, and return, the next part of each chat that has one due."""
+    due = [pk for pk, chat in _due(slug) if chat not in busy_chats][:most]
+    if not (deliveries := [delivery for pk in due for delivery in _open_delivery(pk)]):
+        return []
+    with transaction.atomic():
+        if not leases.is_held("platform", slug, holder):
+            raise LeaseLost
+        return [delivery for delivery in deliveries if _begin_try(delivery)]
+
+
+def _begin_try(delivery: Delivery) -> bool:
+    """False if it has changed since it was read, such as by being discarded."""
+    as_read = (delivery.pk, delivery.state, delivery.tries)
+    delivery.tries += 1
+    delivery.tried_at = delivery.tried_at if delivery.may_repeat else timezone.now()
+    changes = {"state": State.SENDING, "tries": delivery.tries, "tried_at": delivery.tried_at}
+    return bool(_unchanged.update(*as_read, **changes))
+
+
+@prepared
+def _unchanged(pk: int, state: str, tries: int) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(pk=pk, state=state, tries=tries)
+
+
+def _end_try(delivery: Delivery, **changes: Any) -> bool:
+    return bool(_unchanged.update(delivery.pk, State.SENDING.value, delivery.tries, **changes))
+
+
+@transaction.atomic
+def record_sent(delivery: Delivery, remote_id: str, replaced: LiveMessage | None = None) -> None:
+    if replaced:
+        LiveMessage.objects.filter(pk=replaced.pk).delete()
+    erased = {} if delivery.awaits_report else ERASED
+    _end_try(
+        delivery,
+        state=State.SENT,
+        remote_id=remote_id,
+        error="",
+        finished_at=timezone.now(),
+        **erased,
+    )
+
+
+@transaction.atomic
+def record_trouble(delivery: Delivery, error: PlatformError) -> None:
+    if not _end_try(delivery, error=storable(str(error)), **_after(error, delivery)):
+        return
+    if isinstance(error, Moved):
+        revisions.move_chat(delivery.chat.platform, delivery.chat.remote_id, error.new_id)
+    elif isinstance(error, Rejected) and delivery.attachment:
+        _tell_unsent(delivery.chat, delivery.thread_id, delivery.attachment, str(error))
+
+
+def _after(error: PlatformError, delivery: Delivery) -> dict[str, Any]:
+    if isinstance(error, NotSent):
+        is_young = timezone.now() - delivery.queued_at < EAGER_FOR
+        # The sender looks once a second, which must fit within the promised 15.
+        wait = error.wait or backoff(delivery.tries, most=14 if is_young else 300)
+        return {"state": State.THROTTLED, "not_before": leases.from_now(wait)}
+    if isinstance(error, WindowClosed):
+        since = InboxItem.objects.filter(received_at__gt=delivery.tried_at or timezone.now())
+        has_written = since.filter(chat=delivery.chat_id).exclude(remote_id="").exists()
+        return {"state": State.QUEUED if has_written else State.WAITING, "tried_at": timezone.now()}
+    if isinstance(error, OutcomeUnknown):
+        if delivery.may_repeat:
+            return _given_up(State.UNKNOWN)
+        return {"state": State.UNKNOWN, "may_repeat": True, "not_before": None}
+    return _given_up(State.FAILED)
+
+
+def _given_up(state: Delivery.State) -> dict[str, Any]:
+    return {"state": state, "is_given_up": True, "finished_at": timezone.now(), "not_before": None}
+
+
+@transaction.atomic
+def take_over(slug: str, holder: str, can: Capabilities) -> None:
+    """Nobody knows what became of the parts that an earlier sender had begun."""
+    if not leases.is_held("platform", slug, holder):
+        raise LeaseLost
+    for delivery in Delivery.objects.open().filter(chat__platform=slug, state=State.SENDING):
+        is_harmless = delivery.may_repeat and (
+            can.finds_sent or is_dropped_if_repeated(delivery, can)
+        )
+        kind = NotSent if is_harmless else OutcomeUnknown
+        record_trouble(delivery, kind(_("The gateway stopped while sending this.")))
+
+
+def is_dropped_if_repeated(delivery: Delivery, can: Capabilities) -> bool:
+    window = timedelta(seconds=can.drops_repeats_for)
+    return delivery.tried_at is not None and timezone.now() - delivery.tried_at < window
+
+
+def reopen(chat: Chat) -> None:
+    """The person wrote, so what waited for that can go."""
+    if waiting := _waiting_in(chat.pk):
+        Delivery.objects.filter(pk__in=waiting).update(state=State.QUEUED)
+        Delivery.objects.open().filter(chat=chat).update(queued_at=timezone.now())
+        live.ring(group(chat.platform_id))
+
+
+@prepared
+def _waiting_in(chat_id: int) -> QuerySet[Delivery, int]:
+    waiting = Delivery.objects.open().filter(chat=chat_id, state=State.WAITING)
+    return waiting.values_list("pk", flat=True)
+
+
+@transaction.atomic
+def give_up_overdue() -> None:
+    now = timezone.now()
+    unclaimed = Delivery.objects.open().filter(
+        state=State.WAITING, queued_at__lt=now - WAITS_FOR_PERSON
+    )
+    unclaimed.update(**_given_up(State.FAILED))
+    overdue = Delivery.objects.under_way().filter(queued_at__lt=now - GIVE_UP_AFTER)
+    overdue.filter(error="").update(error=_("It could not be sent within 24 hours."))
+    overdue.exclude(state=State.SENDING).update(**_given_up(State.FAILED))
