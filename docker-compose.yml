@@ -50,7 +50,7 @@ services:
     command: hermes gateway run
   worker:
     <<: *hermes
-    command: celery -A hermes_site --quiet worker --without-gossip --without-mingle --without-heartbeat
+    command: celery -A hermes_site --quiet worker
     # For the bubblewrap sandbox, at the price of Docker's own filters:
     # security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
   beat:
