@@ -50,7 +50,8 @@ services:
     command: hermes gateway run
   worker:
     <<: *hermes
-    command: celery -A hermes_site --quiet worker
+    # Nothing reads Celery's own events, and with them each worker would hear from every other.
+    command: celery -A hermes_site --quiet worker --without-gossip --without-mingle --without-heartbeat
     # For the bubblewrap sandbox, at the price of Docker's own filters:
     # security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
   beat:
