@@ -145,8 +145,8 @@ class Inbox(Removable):
 class ChatShape(Rows):
     class Meta:
         model = Chat
-        fields = ["id", "platform", "remote_id", "name", "is_room", "profile"]
         read_only_fields = ["platform", "remote_id", "name", "is_room"]
+        fields = ["id", *read_only_fields, "profile", "provider", "instructions", "variable"]
 
 
 class Chats(Changeable):

@@ -51,7 +51,7 @@ class ProvidersPage(Page):
             shown = ["name", "preset", "base_url", "model", "context_tokens", "variable"]
             return [(None, {"fields": shown + prices})]
         more = ["purpose", "priority", "context_tokens", "most_output_tokens", "voice", "login_url"]
-        more += ["starts_in_thought"]
+        more += ["starts_in_thought", "is_reserved"]
         return [
             (None, {"fields": ["name", "preset", "base_url", "key", "model", "test_first"]}),
             (_("Purpose and limits"), {"fields": more, **FOLDED}),

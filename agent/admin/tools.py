@@ -21,7 +21,10 @@ SECTIONS = {
     _("Limits"): "command_seconds memory_mb processes file_mb",
     _("Approvals"): "asks_first answer_seconds denied_commands",
     _("Web search"): "search search_url new_search_key",
-    _("Memory and skills"): "honcho_url new_honcho_key forget_honcho skill_sources",
+    _("The prompt"): "instructions summary_percent kept_messages",
+    _("Memory and skills"): (
+        "notes_characters person_characters honcho_url new_honcho_key forget_honcho skill_sources"
+    ),
 }
 
 

@@ -28,6 +28,7 @@ class ProviderShape(Rows):
         fields = ["id", "name", "preset", "base_url", "api_key", "model", "purpose", "priority"]
         fields += ["context_tokens", "most_output_tokens", "voice", "login_url", "variable"]
         fields += ["input_price", "cached_price", "output_price", "call_price", "starts_in_thought"]
+        fields += ["is_reserved"]
         extra_kwargs = {"api_key": {"write_only": True}}
 
 

@@ -11,11 +11,12 @@ from gateway.models import Chat, CustomCommand, ResetPolicy
 @admin.register(Chat)
 class ChatsPage(Page):
     right = Right.MANAGE_PLATFORMS
-    about = _("Every chat that the agent has seen. Open one to give it a profile.")
+    about = _("Every chat that the agent has seen. Set its profile, model or instructions.")
     list_select_related = ["platform", "profile"]
     save = staticmethod(actions.save_chat)
     can_add = False
-    list_display = fields = ["name", "platform", "remote_id", "is_room", "profile"]
+    list_display = ["name", "platform", "remote_id", "is_room", "profile"]
+    fields = [*list_display, "provider", "instructions"]
     readonly_fields = ["name", "platform", "remote_id", "is_room"]
     list_filter = ["platform", "is_room"]
     search_fields = ["name", "remote_id"]
