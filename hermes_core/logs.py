@@ -55,7 +55,7 @@ class SharedFile(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            self._append(f"{self.format(record)}\n".encode())
+            self._append(f"{self.format(record)}\n".encode(errors="backslashreplace"))
         except OSError as error:
             if not self._is_failing:
                 with suppress(OSError):  # It may be on the same full disk.

@@ -1,6 +1,6 @@
 """What someone's words are, through any door: a command, an answer, or a message for the agent."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -14,6 +14,7 @@ from gateway.commands.registry import Menu
 from gateway.inbound.seats import Seat
 from hermes_core.errors import NotFound
 from hermes_core.prepared import prepared
+from hermes_core.text import storable
 from sessions import actions as sessions
 from sessions import events
 from sessions.actions import Words
@@ -38,7 +39,7 @@ def take(words: Words, seat: Seat) -> Taken:
     if words.files or not registry.COMMAND.match(words.text):
         return speak(words, seat)
     sessions.check_message(words.text)
-    result = registry.run(words, seat)
+    result = registry.run(replace(words, text=storable(words.text)), seat)
     if isinstance(result, Turn):
         is_editable = registry.is_one_of(words.text, "queue", "q", "steer")
         return Taken(result, result.messages.last() if is_editable else None)

@@ -53,7 +53,7 @@ def _incoming(event: Json) -> Incoming | None:
         return None
     mentions_us = bool(mention.search(text))
     if leading := mention.match(text):
-        text = text[leading.end() :].lstrip() or text
+        text = text[leading.end() :].lstrip(":,").lstrip() or text
     return Incoming(
         **_act(event) | _posted_by_program(post),
         message_id=post["id"],
