@@ -60,11 +60,10 @@ class ProvidersPage(Page):
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         actions.set_key(obj, "api_key", form.cleaned_data["key"] or None, field="key")
+        wants_test = form.cleaned_data["test_first"]
         if obj.service.login and not obj.api_key:
             messages.info(request, _("Now press Sign in on its row."))
-        elif (
-            form.cleaned_data["test_first"] and actions.can_be_tried(obj) and not obj.service.login
-        ):
+        elif wants_test and actions.can_be_tried(obj) and not obj.service.login:
             messages.success(request, ANSWERED % actions.try_provider(obj, by=actor(request)))
         super().save_model(request, obj, form, change)
 

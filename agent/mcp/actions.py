@@ -26,9 +26,8 @@ def _require_manager(server: McpServer, by: Actor) -> None:
 
 
 def _check(server: McpServer, credentials: dict[str, str]) -> None:
-    if not all(
-        re.fullmatch(r"[ -~]*" if server.url else r"[^\0]*", v) for v in credentials.values()
-    ):
+    allowed = re.compile(r"[ -~]*" if server.url else r"[^\0]*")
+    if not all(map(allowed.fullmatch, credentials.values())):
         raise ValidationError(_("A header's value has only ASCII characters."))
 
 

@@ -156,9 +156,8 @@ async def call(
     connection.calls += 1
     try:
         client = await asyncio.wait_for(asyncio.shield(connection.ready), CONNECT_SECONDS)
-        return await asyncio.wait_for(
-            client.call_tool(name, arguments), server.seconds
-        ), connection.tools
+        result = await asyncio.wait_for(client.call_tool(name, arguments), server.seconds)
+        return result, connection.tools
     except Unreachable:
         raise
     except Exception as error:  # noqa: BLE001  As above.

@@ -62,7 +62,7 @@ class Assembly:
             call["id"] = call["id"] if is_usable else f"call_{secrets.token_hex(8)}"
             call["name"], call["arguments"] = storable(call["name"]), storable(call["arguments"])
         # PostgreSQL's JSON refuses NUL, and altered reasoning would fail its signature.
-        is_storable = not re.search(r"\\u0000", json.dumps(self.items))
+        is_storable = r"\u0000" not in json.dumps(self.items)
         return Reply(
             text=text,
             reasoning=storable("".join(self.reasoning)) or thought,

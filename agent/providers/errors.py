@@ -40,12 +40,10 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> ModelErro
     }.get(status)
     if 300 <= status < 400:
         reason = _("Its address redirects elsewhere. An admin can enter the new one.")
-    if reason is None:
-        reason = (
-            _("Its provider is having trouble.") if status >= 500 else _("It refused the request.")
-        )
+    elif status >= 500:
+        reason = _("Its provider is having trouble.")
     return ModelError(
-        reason,
+        reason or _("It refused the request."),
         detail,
         may_pass=status in (408, 409, 429) or status >= 500,
         wait=_asked_wait(headers),

@@ -22,6 +22,7 @@ def search(query: str) -> tuple[list[Listing], list[str]]:
     """The skills whose name or description has every word, and the sources' problems."""
     if not (addresses := setup.current().toolbox.skill_sources.split()):
         raise Refused(_("No sources of skills are set. Add some on the console's Tools page."))
+    words = query.lower().split()
     listings, problems = [], []
     for address in addresses:
         try:
@@ -32,10 +33,7 @@ def search(query: str) -> tuple[list[Listing], list[str]]:
         listings += [
             Listing(address, document.name, document.description)
             for document in documents
-            if all(
-                w in f"{document.name} {document.description}".lower()
-                for w in query.lower().split()
-            )
+            if all(word in f"{document.name} {document.description}".lower() for word in words)
         ]
     return listings, problems
 

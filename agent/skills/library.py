@@ -24,10 +24,10 @@ def _in_sight_of(scope_id: UUID) -> QuerySet[Skill]:
 def within(scope: Scope, profile: Profile) -> dict[str, Skill]:
     """One's own skill hides the team's of the same name."""
     skills = _in_sight_of(scope.pk)
-    found = {
-        s.name: s for s in skills if s.scope_id == TEAM and s.name in (profile.skills or [s.name])
-    }
-    return found | {skill.name: skill for skill in skills if skill.scope_id != TEAM}
+    teams = {skill.name: skill for skill in skills if skill.scope_id == TEAM}
+    if profile.skills:
+        teams = {name: skill for name, skill in teams.items() if name in profile.skills}
+    return teams | {skill.name: skill for skill in skills if skill.scope_id != TEAM}
 
 
 def usable(run: Run, tools: Collection[str]) -> list[Skill]:

@@ -45,9 +45,9 @@ def _executable() -> str | None:
 def why_off() -> str:
     if find_spec("playwright") is None:
         return _("Install hermes-site with its extra named browser.")
-    return (
-        "" if _executable() else _("Chromium is not installed. Or set HERMES_CHROMIUM to its path.")
-    )
+    if not _executable():
+        return _("Chromium is not installed. Or set HERMES_CHROMIUM to its path.")
+    return ""
 
 
 class Chromium:

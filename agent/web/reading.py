@@ -46,6 +46,6 @@ def _from_pdf(data: bytes) -> str:
         raise Refused(f"The PDF cannot be read: {error}") from None
     if not text.strip():
         raise Refused("The PDF has no text, only images.")
-    return text + (
-        f"\n[Only {MOST_PAGES} of {len(pages)} pages.]" if len(pages) > MOST_PAGES else ""
-    )
+    if len(pages) > MOST_PAGES:
+        text += f"\n[Only {MOST_PAGES} of {len(pages)} pages.]"
+    return text
