@@ -57,8 +57,16 @@ class ShowsItsSecret(Page):
         obj.made_secret = self.save(obj, by=actor(request))
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
+        page = self._secret_page(request, obj)
+        return page or super().response_add(request, obj, post_url_continue)
+
+    def response_change(self, request: HttpRequest, obj: Any) -> Any:
+        """A route that relied on `WEBHOOK_SECRET` gets its own once that is gone."""
+        return self._secret_page(request, obj) or super().response_change(request, obj)
+
+    def _secret_page(self, request: HttpRequest, obj: Any) -> HttpResponse | None:
         if not obj.made_secret:
-            return super().response_add(request, obj, post_url_continue)
+            return None
         shown = {"secret": obj.made_secret, "back": self.url("changelist")}
         return self.render(request, "console/new_secret.html", str(obj), **shown)
 

@@ -142,6 +142,16 @@ def test_the_console_adds_a_route_previews_a_template_and_replays(post, console)
     assert [run.state for run in Run.objects.order_by("id")] == ["skipped", "succeeded"]
 
 
+def test_a_secret_that_is_made_on_a_change_is_shown_too(console, settings):
+    form = {"slug": "shop", "scheme": "gitlab", "deliver": "log", "prompt": "{a}"}
+    form |= {"rate_limit": 30, "max_body_bytes": 999, "github_url": "https://api.github.com"}
+    settings.WEBHOOK_SECRET = "shared by all routes"
+    assert console.post("/admin/webhooks/route/add/", form).status_code == 302
+    settings.WEBHOOK_SECRET = ""
+    page = console.post(f"/admin/webhooks/route/{Route.objects.get().pk}/change/", form).text
+    assert html.unescape(re.search(r"whsec_[^<]+", page)[0]) == Route.objects.get().secret
+
+
 def test_routes_over_rest(api):
     new = {"name": "shop", "scheme": "standard"}
     assert (
