@@ -58,6 +58,11 @@ def test_a_second_unknown_outcome_ends_visibly_and_frees_the_chat(gateway, teleg
     assert maya.asks("Next") == "Re: Next"
 
 
+def test_a_send_that_breaks_inside_telegram_may_have_arrived(gateway, telegram, maya):
+    telegram.will_refuse("sendMessage", 500)
+    assert maya.asks("Hi") == f"{REPEAT}Re: Hi"
+
+
 def test_a_throttled_chat_waits_in_order_and_holds_up_no_other(gateway, telegram, allowed, maya):
     telegram.will_refuse("sendMessage", 429, retry_after=600)
     maya.says("First")

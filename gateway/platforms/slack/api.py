@@ -30,7 +30,10 @@ BAD_TOKEN = {
 }
 # Without these nothing works. Without another, only that call fails, and holds up no reply.
 VITAL = ("apps.connections.open", "chat.postMessage")
-PASSING = {"ratelimited", "rate_limited", "request_timeout", "service_unavailable"}
+PASSING = {
+    *("ratelimited", "rate_limited", "request_timeout", "service_unavailable"),
+    *("org_login_required", "team_added_to_org"),  # While a workspace moves into an organisation.
+}
 PERHAPS_DONE = {"fatal_error", "internal_error"}
 ALREADY_SO = {"already_reacted", "no_reaction"}
 

@@ -69,6 +69,8 @@ class BotApi:
             return NotSent(_("Another program is receiving this bot's messages (%s).") % said)
         if status == 429:
             return NotSent(said, wait=answer.get("parameters", {}).get("retry_after"))
+        if status == 500:  # Such as a restart, which fails the calls that were under way.
+            return OutcomeUnknown(said)
         if status == 504 or response.is_success:
             return OutcomeUnknown(_("The answer did not come from Telegram (%s).") % said)
         if new_id := answer.get("parameters", {}).get("migrate_to_chat_id"):

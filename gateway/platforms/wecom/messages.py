@@ -22,7 +22,7 @@ def read(payload: Json, bot_name: str) -> Happening | None:
         if event["eventtype"] != "template_card_event":
             return None
         return Press(**_act(message), value=event.get("template_card_event", event)["event_key"])
-    is_room, quoted = message.get("chattype") == "group", message.get("quote")
+    is_room, quoted = _is_room(message), message.get("quote")
     request_id, text = payload["headers"]["req_id"], _text(message)
     return Incoming(
         **_act(message),
@@ -53,8 +53,13 @@ def unnamed_files(message: Json) -> list[str]:
     return [url for holder in holders if (url := holder.get("file", {}).get("url"))]
 
 
+def _is_room(message: Json) -> bool:
+    """An event need not give its type of chat, and only a group has an id."""
+    return message["chattype"] == "group" if "chattype" in message else bool(message.get("chatid"))
+
+
 def _act(message: Json) -> Json:
-    sender, is_room = message["from"]["userid"], message.get("chattype") == "group"
+    sender, is_room = message["from"]["userid"], _is_room(message)
     return {
         "chat_id": message["chatid"] if is_room else sender,
         "room_name": "" if is_room else None,

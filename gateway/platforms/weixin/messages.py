@@ -30,7 +30,8 @@ def read(message: Json) -> Happening | None:
         return Ignored(_("A WeChat bot cannot answer in groups."))
     sender, items, message_id = message["from_user_id"], message["item_list"], event(message).key
     written = message.get("create_time_ms", 0) / 1000 or time.time()
-    files = [_file(item) for item in items if item.get("type") in MEDIA and not _words(item)]
+    quoted = next((item["ref_msg"] for item in items if item.get("ref_msg")), None)
+    files = [_file(item) for item in items if _is_file(item)] or _quoted_files(quoted)
     text = "\n".join(filter(None, map(_words, items)))
     token = str(message.get("context_token") or "")
     return Incoming(
@@ -40,7 +41,7 @@ def read(message: Json) -> Happening | None:
         message_id=message_id,
         text=text if text or files else "[A message of a kind that WeChat does not pass on]",
         files=files,
-        quote=next((_quote(item["ref_msg"]) for item in items if item.get("ref_msg")), None),
+        quote=_quote(quoted) if quoted else None,
         sent_at=datetime.fromtimestamp(written, UTC),
         context={"id": message_id, "token": token, "at": written},
     )
@@ -49,6 +50,17 @@ def read(message: Json) -> Happening | None:
 def _words(item: Json) -> str:
     """Speech comes as SILK, which little can play, so WeChat's own transcript is used."""
     return str((item.get("text_item") or item.get("voice_item") or {}).get("text", ""))
+
+
+def _is_file(item: Json) -> bool:
+    return item.get("type") in MEDIA and not _words(item)
+
+
+def _quoted_files(quoted: Json | None) -> list[IncomingFile]:
+    """A file has no caption, so people quote it to ask about it. Newer apps give only its id."""
+    item = (quoted or {}).get("message_item") or {}
+    has_content = _is_file(item) and "media" in item.get(MEDIA[item["type"]][0], {})
+    return [_file(item)] if has_content else []
 
 
 def _file(item: Json) -> IncomingFile:

@@ -257,9 +257,10 @@ class TestCalls(OnPlatform):
         assert inside.received == person.received[4:] == ["By its own id", "By the question"]
 
         send('"' * adapter.can.text_limit)
-        fake.will_refuse("create", 230020)
-        with pytest.raises(NotSent):
-            send("Too fast")
+        for passing in (230020, 99991402, 99991668):
+            fake.will_refuse("create", passing)
+            with pytest.raises(NotSent):
+                send("Not now")
         fake.scopes.remove("im:message:send_as_bot")
         with pytest.raises(BadCredentials, match="im:message:send_as_bot"):
             send("Kept")

@@ -108,6 +108,10 @@ class TestSocketMode(OnPlatform):
         eventually(lambda: Delivery.objects.filter(state="sent", may_repeat=True).count() == 2)
         assert inside.received == ["Re: Arrived", "Re: Did not"]
 
+    def test_an_answer_outwaits_a_workspaces_migration(self, gateway, fake, person):
+        fake.will_refuse("chat.postMessage", "team_added_to_org")
+        assert person.asks("Hi") == "Re: Hi"
+
     def test_it_catches_up_on_every_chat_and_thread_once(self, agent, fake, person, model):
         room, quiet, noor = fake.room("team"), fake.room("quiet"), fake.person("Noor")
         factories.EntryFactory(platform="slack", sender_id=noor.id)

@@ -60,6 +60,13 @@ def test_events():
     )
 
 
+def test_a_press_that_names_no_type_of_chat_stays_in_its_group():
+    event = {"eventtype": "template_card_event", "event_key": "1:0"}
+    body = {"from": {"userid": "wei"}, "chatid": "wr1", "msgtype": "event", "event": event}
+    press = messages.read({"body": body}, "")
+    assert (press.chat_id, press.room_name) == ("wr1", "")
+
+
 def test_the_allowance_is_by_chat_by_minute_and_by_hour():
     now = 0
     allowance = Allowance(lambda: now)

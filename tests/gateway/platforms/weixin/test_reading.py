@@ -30,6 +30,17 @@ def test_a_quote_may_carry_its_text():
     assert read({"type": 1, "text_item": {"text": "好"}, "ref_msg": quoted}).quote == Quote("周五")
 
 
+def test_a_quoted_picture_comes_along_if_wechat_gives_it():
+    def files(item):
+        asking = {"type": 1, "text_item": {"text": "这是什么"}, "ref_msg": {"message_item": item}}
+        return [file.name for file in read(asking).files]
+
+    assert files({"type": 2, "image_item": {"media": {"encrypt_query_param": "x"}}}) == [
+        "image.jpg"
+    ]
+    assert files({"type": 2, "msg_id": "7"}) == []
+
+
 def test_messages_without_ids_do_not_pass_for_each_other():
     assert len({messages.event({"seq": seq}).key for seq in (1, 1, 2)}) == 2
 

@@ -96,6 +96,7 @@ def test_a_group_is_never_taken_for_a_direct_chat(meta, maya):
         (401, 190, BadCredentials),
         (403, 200, BadCredentials),
         (400, 130429, NotSent),
+        (400, 131064, NotSent),
         (400, 131047, WindowClosed),
         (400, 131030, Rejected),
         (500, 1, OutcomeUnknown),
