@@ -128,6 +128,8 @@ def _row_maker(queryset: Any, compiler: Any) -> Callable[[list[Any]], Any]:
         made = queryset.model.from_db(DEFAULT_DB_ALIAS, names, row[own[0] : own[-1] + 1])
         for each in related:
             each.populate(row, made)
+        for name, index in compiler.annotation_col_map.items():
+            setattr(made, name, row[index])
         return made
 
     return instance
