@@ -18,6 +18,13 @@ groups:
         annotations:
           summary: The database is away.
           description: Bring it back. Nothing else needs a restart.
+      - alert: HermesDatabaseFull
+        expr: max(hermes_problems{code="full_database"})
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: PostgreSQL's disk is full, so no message is stored.
+          description: Make room. Nothing needs a restart.
       - alert: HermesNoWorker
         expr: max(hermes_workers) == 0
         for: 1m
@@ -77,7 +84,7 @@ groups:
           summary: The home's disk on {{ $labels.instance }} has under 1 GB left.
           description: Make room, or keep data for less long.
       - alert: HermesNeedsAnAdmin
-        expr: max by (code) (hermes_problems{code!~"no_worker|no_beat|slow_queue|slow_delivery|platform|turn_failed|low_disk"})
+        expr: max by (code) (hermes_problems{code!~"no_worker|no_beat|slow_queue|slow_delivery|platform|turn_failed|low_disk|full_database"})
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from importlib.metadata import version
 
 from django.conf import settings
+from django.db import OperationalError, connection, transaction
 from django.db.models import Count, Min, Model
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -25,6 +26,7 @@ from webhooks.models import Post, Route
 IDENTITY = {"platform": "hermes-agent", "version": version("hermes-site")}
 TOO_LONG_SECONDS = 60
 LOW_DISK_BYTES = 200 * 2**20
+DISK_FULL = "53100"  # PostgreSQL's code.
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Report:
 
 def report() -> Report:
     turns, deliveries = Turn.objects.open(), Delivery.objects.open()
-    an_hour_ago = timezone.now() - timedelta(hours=1)
+    last_hour = Turn.objects.filter(finished_at__gt=timezone.now() - timedelta(hours=1))
     # Asked for alone, the minimum is sought along the index of every turn there has ever been.
     waiting = turns.aggregate(count=Count("pk"), since=Min("created_at"))
     found = Report(
@@ -61,9 +63,7 @@ def report() -> Report:
         oldest_waiting_seconds=_age(waiting["since"]),
         waiting_deliveries=deliveries.count(),
         oldest_delivery_seconds=_age(deliveries.under_way().aggregate(at=Min("queued_at"))["at"]),
-        failed_turns_last_hour=Turn.objects.filter(
-            state="failed", finished_at__gt=an_hour_ago
-        ).count(),
+        failed_turns_last_hour=last_hour.filter(state="failed").count(),
         problems=[],
     )
     found.problems.extend(
@@ -87,6 +87,22 @@ def free_bytes() -> int:
     return shutil.disk_usage(settings.HOME).free
 
 
+def _database_is_full() -> bool:
+    """PostgreSQL then still reads, and renews leases in place. So we have it spill to a file."""
+    if connection.vendor != "postgresql":
+        return False
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET LOCAL work_mem = '64kB'")
+            cursor.execute("SELECT count(*) FROM generate_series(1, 5000)")
+            transaction.set_rollback(True)  # Or the setting would outlast a savepoint.
+    except OperationalError as error:
+        if getattr(error.__cause__, "sqlstate", "") != DISK_FULL:
+            raise
+        return True
+    return False
+
+
 def _page(model: type[Model], row: object = None, *, query: str = "") -> str:
     """Spelt out, since `reverse` would load every page into a process that may serve none."""
     listing = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
@@ -108,9 +124,13 @@ def _with_processes(found: Report) -> Iterator[Problem]:
     elif not found.beat:
         step = _("Start “celery -A hermes_site beat”, and check the broker.")
         yield Problem("no_beat", _("No tick has arrived lately, so no job runs."), step)
+    make_room = _("Make room. Nothing is stored on a full disk.")
+    if _database_is_full():
+        message = _("The database's disk is full. Try again once it has room.")
+        yield Problem("full_database", message, make_room)
     if (free := free_bytes()) < LOW_DISK_BYTES:
         message = _("The home's disk has %d MB left.") % (free // 2**20)
-        yield Problem("low_disk", message, _("Make room. Nothing is stored on a full disk."))
+        yield Problem("low_disk", message, make_room)
     for slug, now in found.platforms.items():
         if now.is_trouble:
             link = _page(Platform, slug)
@@ -146,9 +166,8 @@ def _with_messages(found: Report) -> Iterator[Problem]:
         yield Problem("unreadable_events", _("Events that were set aside: %d.") % count, mend, link)
     if count := Post.objects.filter(state=Post.State.FAILED).count():
         link = _page(Post, query="?state__exact=failed")
-        yield Problem(
-            "failed_posts", _("Outgoing webhooks that were given up: %d.") % count, mend, link
-        )
+        message = _("Outgoing webhooks that were given up: %d.") % count
+        yield Problem("failed_posts", message, mend, link)
 
 
 def _with_agent() -> Iterator[Problem]:
@@ -156,12 +175,8 @@ def _with_agent() -> Iterator[Problem]:
     for server in current.servers:
         if server.trouble:
             message = _("The MCP server %s failed when it was last used.") % server
-            yield Problem(
-                "mcp_server",
-                message,
-                _("Check it, and list its tools again."),
-                _page(McpServer),
-            )
+            step = _("Check it, and list its tools again.")
+            yield Problem("mcp_server", message, step, _page(McpServer))
     for budget in current.budgets:
         is_shared = not (budget.is_for_each or budget.person_id)
         if is_shared and (used := budgets.meter(budget, None).share_used) >= budgets.WARN_AT:

@@ -147,6 +147,7 @@ def test_prometheus_reads_the_metrics_and_its_rules_fire(scrape, tmp_path):
     cases = [
         firing([], **well),
         firing(["Down"]),
+        firing(["DatabaseFull"], **well | {'hermes_problems{code="full_database"}': 1}),
         firing(["NoWorker", "QueueSlow", "PlatformDown", "OutboxSlow", "NeedsAnAdmin"], **real),
         firing(
             ["NoBeat", "DatabaseDown", "DiskLow", "TurnsFailing", "RepliesSlow"], **well | others

@@ -1,4 +1,4 @@
-"""`hermes up`, with its home on a small tmpfs in a mount namespace of its own."""
+"""`hermes up` or PostgreSQL, writing to a small tmpfs in a mount namespace of its own."""
 
 import errno
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.kit import programs
+from tests.kit import migrated, programs
 from tests.kit.site import API_SERVER_KEY
 from tests.kit.waiting import eventually
 
@@ -62,3 +62,23 @@ def test_a_full_disk_refuses_clearly_loses_nothing_and_needs_no_restart(
         assert client.get("/health/ready").status_code == 200
     assert all(map(json.loads, (home / "logs/hermes.log").read_text().splitlines()))
     assert "Traceback" not in up.output
+
+
+class CrampedPostgres(migrated.Postgres):
+    """It has no room for temporary files, which lie on its tables' disk."""
+
+    def command(self):
+        disk = ["--size", "4096", "--tmpfs", self.folder / "data/base/pgsql_tmp"]
+        return [programs.find("bwrap"), "--dev-bind", "/", "/", *disk, *super().command()]
+
+    def stop(self):
+        """bubblewrap passes no signal on."""
+        os.kill(int((self.folder / "data/postmaster.pid").read_text().split()[0]), self.stop_signal)
+        self.process.wait()
+
+
+@pytest.mark.needs("postgres")
+def test_a_postgresql_that_reads_and_has_no_room_is_a_problem(site):
+    with CrampedPostgres() as server:
+        site.environment["DATABASE_URL"] = server.url
+        assert "The database's disk is full" in site.run("status")[1]
