@@ -30,6 +30,7 @@ Check = Callable[[], Iterator[Finding]]
 OK, WARNING, PROBLEM = Verdict
 PRIVATE_FILES = (".env", "config.yaml", "secret.key", "encryption.keys", "hermes.sqlite3")
 MEND_FILE = "Mend it, then run `hermes config check`."
+OF_A_STOPPED_SITE = ("no_worker", "platform", "overdue_jobs")  # Starting it is their fix.
 BY = Actor.operator()
 
 
@@ -61,9 +62,8 @@ def _home() -> Iterator[Finding]:
     files = [home / name for name in PRIVATE_FILES if (home / name).exists()]
     exposed = [file.name for file in files if file.stat().st_mode & 0o044]
     if exposed and home.stat().st_mode & 0o011:
-        yield Finding(
-            WARNING, f"Others can read {', '.join(exposed)}.", f"chmod 700 {quote(str(home))}"
-        )
+        fix = f"chmod 700 {quote(str(home))}"
+        yield Finding(WARNING, f"Others can read {', '.join(exposed)}.", fix)
     else:
         yield Finding(OK, str(home))
 
@@ -173,7 +173,7 @@ def _site() -> Iterator[Finding]:
             yield Finding(PROBLEM, problem.message, "hermes model")
         elif problem.code == "config":
             yield Finding(PROBLEM, f"{problem.message} {problem.step}", MEND_FILE)
-        elif report.workers or problem.code not in ("no_worker", "platform"):
+        elif report.workers or problem.code not in OF_A_STOPPED_SITE:
             link = problem.link and site.address() + problem.link
             yield Finding(PROBLEM, problem.message, f"{problem.step} {link}".strip())
     if report.workers and not report.problems:

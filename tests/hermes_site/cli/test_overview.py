@@ -1,9 +1,10 @@
 import pytest
 
 from agent.models import Provider, Toolbox
+from cronjobs.models import Job
 from hermes_core import leases
 from hermes_core.environment import Environment
-from tests.kit.factories import PlatformFactory, ProviderFactory
+from tests.kit.factories import PlatformFactory, ProviderFactory, job_of
 
 
 def faults(findings):
@@ -38,6 +39,14 @@ def test_the_doctor_tries_everything_and_names_each_fix(hermes, model, telegram)
     platform.settings = telegram.settings
     platform.save()
     assert faults(hermes.json("doctor")).keys() == {"admin", "sandbox", "site"}
+
+
+def test_the_doctor_blames_beat_for_late_jobs_only_while_the_site_runs(hermes, member):
+    ProviderFactory()
+    Job.objects.filter(pk=job_of(member).pk).update(next_run_at="2020-01-01T00:00Z")
+    assert "minute late" not in hermes("doctor --offline").out
+    leases.acquire("worker", "one", leases.new_holder(), seconds=600)
+    assert "minute late" in hermes("doctor --offline", status=1).out
 
 
 def test_the_doctor_reads_the_settings_and_applies_none(hermes, settings, tmp_path):
