@@ -67,7 +67,9 @@ def _checked(path: Path) -> Path:
 
 @contextmanager
 def _progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    with typer.progressbar(length=total, label=visible(label), file=sys.stderr) as bar:
+    """Where standard error is no terminal, the label would be printed alone."""
+    label, is_hidden = visible(label), not sys.stderr.isatty()
+    with typer.progressbar(length=total, label=label, hidden=is_hidden, file=sys.stderr) as bar:
         yield bar.update
 
 

@@ -332,7 +332,7 @@ def test_a_new_home_takes_over_with_two_commands(site, tmp_path, telegram, model
     maya = telegram.person("Maya")
     furnish(old := Home(tmp_path / "hermes"), telegram.token, maya.id, model.base_url)
     status, said = site.run("import", str(old.path))
-    assert (status, "Sessions: 2" in said) == (0, True), said
+    assert (status, said.startswith("Brought over:"), "Sessions: 2" in said) == (0, True, True)
 
     site.environment["TELEGRAM_API_URL"] = telegram.url
     site.up()
