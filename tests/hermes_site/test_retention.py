@@ -5,6 +5,7 @@ import time_machine
 from django.apps import apps
 from django.core.files.base import ContentFile
 from django.utils import timezone
+from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from accounts.actor import Actor
 from accounts.models import AuditEntry, Role
@@ -15,6 +16,7 @@ from hermes_core.errors import BadSetting
 from hermes_site.celery import app
 from hermes_site.retention import environment, pruning
 from hermes_site.retention.models import VARIABLES, Retention
+from hermes_site.running.scheduler import Scheduler
 from sessions import actions as sessions
 from sessions.models import Attachment, Session, Turn
 from tests.kit import factories
@@ -104,6 +106,15 @@ def test_what_there_is_no_time_for_waits_for_the_next_round(db):
 def test_beat_rings_only_tasks_that_exist():
     app.loader.import_default_modules()
     assert {entry["task"] for entry in app.conf.beat_schedule.values()} <= set(app.tasks)
+
+
+def test_beat_forgets_a_task_that_this_release_does_not_have(transactional_db):
+    hourly = IntervalSchedule.objects.create(every=1, period="hours")
+    PeriodicTask.objects.create(name="renamed", task="gone.tasks.sweep", interval=hourly)
+    scheduler = Scheduler(app)
+    scheduler._finalize.cancel()  # It would reach for the database when the tests exit.
+    assert scheduler.schedule.keys() == app.conf.beat_schedule.keys()
+    assert not PeriodicTask.objects.filter(name="renamed").exists()
 
 
 def test_an_admin_sets_it_in_the_console_or_over_rest(console, api):
