@@ -26,28 +26,21 @@ from unattended.models import Run
 
 
 def _tables(person: User, scope: Scope) -> dict[str, QuerySet[Any, Any]]:
-    said = ("session", "role", "content", "tool_calls", "tool_call_id", "is_undone", "created_at")
-    spent = ("at", "model", "purpose", "source", "job", "input_tokens", "output_tokens", "micros")
-    return {
-        "person": User.objects.filter(pk=person.pk).values(
-            "name", "username", "email", "role", "created_at"
-        ),
-        "identities": person.identities.values("platform", "sender_id", "name", "created_at"),
-        "keys": person.keys.values("name", "created_at", "revoked_at"),
-        "sessions": Session.objects.filter(owner=person).values(
-            "id", "source", "title", "created_at"
-        ),
-        "messages": Message.objects.filter(turn__author=person).values(*said),
-        "memory": Note.objects.filter(scope=scope).values("target", "text"),
-        "jobs": Job.objects.filter(owner=person).values(
-            "id", "name", "schedule", "zone", "prompt", "script", "deliver"
-        ),
-        "runs": Run.objects.filter(assignment__owner=person).values(
-            "assignment", "due_at", "state", "output"
-        ),
-        "usage": UsageRecord.objects.filter(person=person).values(*spent),
-        "audit": AuditEntry.objects.filter(actor=person).values("at", "via", "action", "details"),
+    said = "session role content tool_calls tool_call_id is_undone created_at"
+    spent = "at model purpose source job input_tokens output_tokens micros"
+    tables: dict[str, tuple[QuerySet[Any], str]] = {
+        "person": (User.objects.filter(pk=person.pk), "name username email role created_at"),
+        "identities": (person.identities.all(), "platform sender_id name created_at"),
+        "keys": (person.keys.all(), "name created_at revoked_at"),
+        "sessions": (Session.objects.filter(owner=person), "id source title created_at"),
+        "messages": (Message.objects.filter(turn__author=person), said),
+        "memory": (Note.objects.filter(scope=scope), "target text"),
+        "jobs": (Job.objects.filter(owner=person), "id name schedule zone prompt script deliver"),
+        "runs": (Run.objects.filter(assignment__owner=person), "assignment due_at state output"),
+        "usage": (UsageRecord.objects.filter(person=person), spent),
+        "audit": (AuditEntry.objects.filter(actor=person), "at via action details"),
     }
+    return {name: rows.values(*columns.split()) for name, (rows, columns) in tables.items()}
 
 
 def export(person: User, *, by: Actor) -> Download:

@@ -58,15 +58,20 @@ def _person(request: HttpRequest) -> User:
 
 
 def _own(person: User) -> dict[str, QuerySet]:
+    keys = person.keys.filter(revoked_at=None).exclude(expires_at__lt=timezone.now())
     return {
         "identity": person.identities.filter(revoked_at=None),
         "note": Note.objects.filter(scope__person=person),
         "skill": Skill.objects.filter(scope__person=person),
         "job": Job.objects.filter(owner=person).order_by("-created_at"),
-        "key": person.keys.filter(revoked_at=None)
-        .exclude(expires_at__lt=timezone.now())
-        .order_by("-id"),
+        "key": keys.order_by("-id"),
     }
+
+
+def _chosen(request: HttpRequest, noun: str) -> Any:
+    """The row that the form names, if it is the person's own."""
+    rows = _own(_person(request))[noun]
+    return generics.get_object_or_404(rows, pk=storable(request.POST.get("id", "")))
 
 
 ON_ROWS: dict[str, Callable[..., Any]] = {
@@ -137,24 +142,17 @@ def act(request: HttpRequest) -> HttpResponse:
         raise Http404
     try:
         if verb in ON_ROWS:
-            rows = _own(person)[verb.split()[1]]
-            ON_ROWS[verb](
-                generics.get_object_or_404(rows, pk=storable(posted.get("id", ""))), by=by
-            )
+            ON_ROWS[verb](_chosen(request, verb.split()[1]), by=by)
         elif verb == "add note":
-            note = Note(
-                scope=Scope.objects.of(person),
-                target=Note.Target.USER,
-                text=storable(posted.get("text", "")),
-            )
-            agent.save_note(note, by=by)
+            scope, text = Scope.objects.of(person), storable(posted.get("text", ""))
+            agent.save_note(Note(scope=scope, target=Note.Target.USER, text=text), by=by)
         elif verb == "add key":  # Shown in the answer, and so never put in a cookie.
             key = ApiKey(owner=person, name=storable(posted.get("name", "")))
             key.scopes, days = posted.getlist("scopes"), LIFETIMES.get(posted.get("days", ""))
             key.expires_at = timezone.now() + timedelta(days=days) if days else None
             return page(request, section, secret=accounts.issue_key(key, by=by))
         elif verb == "rotate key":
-            old = generics.get_object_or_404(_own(person)["key"], pk=storable(posted.get("id", "")))
+            old = _chosen(request, "key")
             return page(request, section, secret=accounts.rotate_key(old, by=by)[1])
         elif verb == "link":
             return page(request, section, secret=f"/link {links.issue_code(by=by)}")

@@ -163,9 +163,8 @@ def _merged_variables(backed_up: IO[bytes], own: Path) -> IO[bytes]:
     """This home's own come last, and so win."""
 
     def bindings(data: bytes) -> list[Binding]:
-        return list(
-            parse_stream(io.StringIO(data.decode("utf-8-sig", "surrogateescape").rstrip() + "\n"))
-        )
+        text = data.decode("utf-8-sig", "surrogateescape").rstrip() + "\n"
+        return list(parse_stream(io.StringIO(text)))
 
     ours = bindings(own.read_bytes()) if own.exists() else []
     taken = (*PLACE_VARIABLES, *KEY_VARIABLES, *(each.key.upper() for each in ours if each.key))

@@ -98,10 +98,9 @@ def _renew_column(field: Field, keys: tuple[str, ...]) -> int:
     stored, count = _filled(field), 0
     for pk, token in _paged(stored, "as_stored"):
         if renewed := _renewed(token, keys, f"{field} of row {pk}"):
+            unchanged = stored.filter(pk=pk, as_stored=token)
             with transaction.atomic():
-                count += stored.filter(pk=pk, as_stored=token).update(
-                    **{field.name: Value(renewed)}
-                )
+                count += unchanged.update(**{field.name: Value(renewed)})
     return count
 
 

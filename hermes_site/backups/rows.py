@@ -23,6 +23,8 @@ from hermes_site.backups.fitness import Migration
 
 TEXTS = {"CharField", "FileField", "JSONField", "SlugField", "TextField"}
 AT_ONCE = 100
+# What JSON and the fields raise for a value that is not of its column's kind.
+MISFITS = (ArithmeticError, AttributeError, RecursionError, TypeError, ValidationError, ValueError)
 
 Models = dict[str, type[Model]]  # By table.
 
@@ -136,14 +138,7 @@ def load(model: type[Model], columns: list[str], lines: Iterable[bytes]) -> int:
             [_for_database(*pair) for pair in zip(ordered, json.loads(line), strict=True)]
             for line in lines
         ]
-    except (
-        ArithmeticError,
-        AttributeError,
-        RecursionError,
-        TypeError,
-        ValidationError,
-        ValueError,
-    ):
+    except MISFITS:
         raise Damaged("a row does not fit its table") from None  # The error would quote the row.
     names, places = ", ".join(map(quote, columns)), ", ".join(["%s"] * len(columns))
     with connection.cursor() as cursor:

@@ -1,5 +1,3 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +7,7 @@ from hermes_core.errors import Refused
 from hermes_site.cli import ask, show, site
 
 if TYPE_CHECKING:
+    from accounts.actor import Actor
     from cronjobs.models import Job
 
 Named = Annotated[str, typer.Argument(help="Its id, or its name.")]
@@ -26,13 +25,10 @@ def register(app: typer.Typer) -> None:
     show.group(app, "cron", "Scheduled jobs.", *commands)
 
 
-@contextmanager
-def _job(named: str) -> Iterator[tuple[Any, "Job", Any]]:
-    """The actions, the job, and the operator."""
-    with site.opened() as by:
-        from cronjobs import actions
+def _job(named: str, by: "Actor") -> "Job":
+    from cronjobs import actions
 
-        yield actions, actions.find(actions.visible_to(by), named), by
+    return actions.find(actions.visible_to(by), named)
 
 
 def _show(job: "Job") -> None:
@@ -90,14 +86,9 @@ def create(
     with site.opened():
         from cronjobs.models import Job
 
-        job = Job(
-            owner=site.person_named(owner),
-            schedule=schedule,
-            prompt=prompt,
-            deliver=deliver or "local",
-        )
+        job = Job(owner=site.person_named(owner), schedule=schedule, prompt=prompt)
         options = {"repeat": repeat, "skills": skills, "no_agent": no_agent}
-        _save(job, script, name=name, model=model, zone=zone, **options)
+        _save(job, script, name=name, deliver=deliver or "local", model=model, zone=zone, **options)
 
 
 def edit(
@@ -114,18 +105,18 @@ def edit(
     zone: Zone = None,
 ) -> None:
     """Change what is given, and keep the rest."""
-    with _job(job) as (_actions, found, _by):
+    with site.opened() as by:
         texts = {"schedule": schedule, "prompt": prompt, "name": name, "deliver": deliver}
         options = {"repeat": repeat, "skills": skills, "no_agent": no_agent}
-        _save(found, script, model=model, zone=zone, **texts, **options)
+        _save(_job(job, by), script, model=model, zone=zone, **texts, **options)
 
 
 def show_(job: Named) -> None:
     """A job's latest runs, and its latest output."""
-    with _job(job) as (_actions, found, _by):
+    with site.opened() as by:
         from cronjobs import talk
 
-        _show(found)
+        _show(found := _job(job, by))
         for run in found.runs.order_by("-id")[:10]:
             show.say(talk.outcome(found, run))
         if last := found.runs.exclude(output="").order_by("id").last():
@@ -134,28 +125,36 @@ def show_(job: Named) -> None:
 
 def pause(job: Named) -> None:
     """Stop scheduling a job."""
-    with _job(job) as (actions, found, by):
-        _show(actions.pause(found, by=by))
+    with site.opened() as by:
+        from cronjobs import actions
+
+        _show(actions.pause(_job(job, by), by=by))
 
 
 def resume(job: Named) -> None:
     """Schedule it again."""
-    with _job(job) as (actions, found, by):
-        _show(actions.resume(found, by=by))
+    with site.opened() as by:
+        from cronjobs import actions
+
+        _show(actions.resume(_job(job, by), by=by))
 
 
 def run(job: Named) -> None:
     """Give it an extra run, which a running site takes up within a second."""
-    with _job(job) as (actions, found, by):
-        if (started := actions.run_now(found, by=by)).state == "failed":
+    with site.opened() as by:
+        from cronjobs import actions
+
+        if (started := actions.run_now(_job(job, by), by=by)).state == "failed":
             raise Refused(started.error)
         show.say(f"Started run {started}.")
 
 
 def remove(job: Named) -> None:
     """Remove a job and its history."""
-    with _job(job) as (actions, found, by):
-        actions.remove_job(found, by=by)
+    with site.opened() as by:
+        from cronjobs import actions
+
+        actions.remove_job(_job(job, by), by=by)
         show.say("Removed.")
 
 

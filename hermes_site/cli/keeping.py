@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hermes_core.errors import Refused
-from hermes_site.cli import site
+from hermes_site.cli import show, site
 
-INCOMPLETE = 3
+if TYPE_CHECKING:
+    from accounts.actor import Actor
 
-_remark = partial(typer.echo, err=True)
+INCOMPLETE = 3  # An exit status.
 
 
 def register(app: typer.Typer) -> None:
@@ -24,12 +24,10 @@ def register(app: typer.Typer) -> None:
 
 
 @contextmanager
-def _working(doing: str, *, migrated: bool = False) -> Iterator[None]:
-    from rich.console import Console
-
-    with site.opened(migrated=migrated), Console(stderr=True).status(doing):
+def _working(doing: str, *, migrated: bool = False) -> Iterator["Actor"]:
+    with site.opened(migrated=migrated) as by, show.working(doing):
         try:
-            yield
+            yield by
         except OSError as error:
             raise Refused(f"{doing} failed: {error}") from None
 
@@ -45,24 +43,22 @@ def backup(
     ] = None,
 ) -> None:
     """Save the database, files and keys in one archive, while the site runs."""
-    is_whole = True
+    gaps = []
 
-    def warn(text: str) -> None:
-        nonlocal is_whole
-        is_whole = False
-        _remark(text)
+    def warn(gap: str) -> None:
+        gaps.append(gap)
+        show.warn(gap)
 
-    with _working("Backing up"):
-        from accounts.actor import Actor
+    with _working("Backing up") as by:
         from hermes_site.backups import making
 
         path = path or making.own_folder()
         if path.is_dir():
             path /= f"hermes-{datetime.now(UTC):%Y%m%d-%H%M%S}.tar.gz"
-        counts = making.back_up(path, warn, by=Actor.operator())
-    _remark(f"Saved {_summary(counts)}. The archive holds the keys, so keep it private.")
+        counts = making.back_up(path, warn, by=by)
+    show.warn(f"Saved {_summary(counts)}. The archive holds the keys, so keep it private.")
     typer.echo(path)
-    if not is_whole:
+    if gaps:
         raise typer.Exit(INCOMPLETE)
 
 
@@ -70,19 +66,17 @@ def restore(
     path: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A backup.")],
 ) -> None:
     """Fill a new site from a backup, on SQLite or on PostgreSQL."""
-    with _working("Restoring"):
-        from accounts.actor import Actor
+    with _working("Restoring") as by:
         from hermes_site.backups import restoring
 
-        counts = restoring.restore(path, _remark, by=Actor.operator())
+        counts = restoring.restore(path, show.warn, by=by)
     typer.echo(f"Restored {_summary(counts)}. Stop the old site before you start this one.")
 
 
 def rotate_key() -> None:
     """Encrypt every stored secret with a new key, while the site runs."""
-    with _working("Rotating", migrated=True):
-        from accounts.actor import Actor
+    with _working("Rotating", migrated=True) as by:
         from hermes_site.backups import keys
 
-        count = keys.rotate(by=Actor.operator())
+        count = keys.rotate(by=by)
     typer.echo(f"{count} values have the new key. Older backups keep their own keys.")

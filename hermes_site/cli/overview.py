@@ -40,9 +40,8 @@ def status(as_json: show.AsJson = False) -> None:
         if as_json:
             show.data(facts | asdict(report))
         else:
-            facts |= {
-                name: getattr(report, name) for name in ("waiting_messages", "waiting_deliveries")
-            }
+            facts["waiting_messages"] = report.waiting_messages
+            facts["waiting_deliveries"] = report.waiting_deliveries
             rows = [(name.replace("_", " ").capitalize(), value) for name, value in facts.items()]
             rows += [(f"Platform {slug}", now.label) for slug, now in report.platforms.items()]
             show.table(rows + [("Problem", f"{p.message} {p.step}") for p in report.problems])

@@ -84,9 +84,9 @@ def create(
     """Add a profile."""
     with site.opened():
         fields = _described(find(clone_from)) if clone_from else {}
-        _add(
-            fields | {"name": name} | ({"persona": ask.text_of(persona).strip()} if persona else {})
-        )
+        if persona:
+            fields["persona"] = ask.text_of(persona).strip()
+        _add(fields | {"name": name})
 
 
 def delete(name: Name, is_sure: ask.Yes = False) -> None:

@@ -67,10 +67,8 @@ def batch(
         from hermes_site.running import parts, preparation
 
         preparation.prepare_as_guest()
-        person, prompts = (
-            site.person_named(user),
-            dataset.read(dataset_file, show.warn)[:max_samples],
-        )
+        person = site.person_named(user)
+        prompts = dataset.read(dataset_file, show.warn)[:max_samples]
         provider, by = provider_for(model, base_url, person), Actor(person, "batch")
         limits = (num_workers, max_turns, distribution, instructions, compress_to)
         work = Batch(prompts, run_name, batch_size, *limits, provider, by)
@@ -85,9 +83,8 @@ def batch(
                 running.enter_context(parts.celery_worker())
                 running.enter_context(parts.turns())
 
-        with Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)
-        ) as bar:
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True)) as bar:
             task = bar.add_task(run_name, total=len(prompts), completed=done)
             work.run(lambda: bar.advance(task), find_workers)
         typer.echo(work.folder / "trajectories.jsonl")

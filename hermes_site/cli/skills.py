@@ -29,9 +29,8 @@ def list_(profile: profiles.Chosen = "default", as_json: show.AsJson = False) ->
         rows = (
             {"name": s.name, "category": s.category, "description": s.description} for s in skills
         )
-        show.listing(
-            rows, "name category description", as_json=as_json, empty="There are no skills."
-        )
+        columns = "name category description"
+        show.listing(rows, columns, as_json=as_json, empty="There are no skills.")
 
 
 def search(
@@ -70,9 +69,8 @@ def uninstall(name: Annotated[str, typer.Argument()], is_sure: ask.Yes = False) 
         from agent.skills import actions
         from sessions.models import TEAM
 
-        skill = site.named(
-            Skill.objects.filter(scope=TEAM, is_proposal=False), name, "skill", "name"
-        )
+        installed = Skill.objects.filter(scope=TEAM, is_proposal=False)
+        skill = site.named(installed, name, "skill", "name")
         ask.make_sure(f"Remove the skill {skill.name}?", is_sure=is_sure)
         actions.remove_skill(skill, by=by)
         show.say("Removed.")

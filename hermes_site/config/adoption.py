@@ -27,6 +27,7 @@ from hermes_core import languages, locked_fields
 from hermes_core.environment import Environment, read_dotenv
 from hermes_core.errors import BadSetting, Refused
 from hermes_core.forms import explain
+from hermes_core.locked_fields import Wanted
 from hermes_site.config import chats, documents, platforms, rows, schema, toolbox
 from hermes_site.config.files import IGNORED, Files
 from hermes_site.config.providers import Models
@@ -192,7 +193,7 @@ class _Adoption:
         if self.profile and "instructions" in wanted:
             self._join_persona(self.profile, *wanted.pop("instructions"))
         # Fields that need each other are saved together.
-        groups: dict[str, locked_fields.Wanted] = {}
+        groups: dict[str, Wanted] = {}
         for name, given in wanted.items():
             group = name.partition("_")[0]
             groups.setdefault("sandbox" if group == "ssh" else group, {})[name] = given
@@ -201,7 +202,7 @@ class _Adoption:
             with self._attempt(subject):
                 self._tool_settings(subject, fields)
 
-    def _tool_settings(self, subject: str, fields: locked_fields.Wanted) -> None:
+    def _tool_settings(self, subject: str, fields: Wanted) -> None:
         row, fresh = setup.toolbox(), Toolbox()
         if any((name, value) in WIDENING for name, (_label, value) in fields.items()):
             raise Refused("It would loosen the guard on everyone's commands.")
@@ -242,7 +243,7 @@ class _Adoption:
         accounts.save_person(account, by=self.by)
         self.files.notes.pop(limited[0], None)
 
-    def _platform(self, own: platform_variables.Variables, kind: str, beneath: Any) -> None:
+    def _platform(self, own: platform_variables.Variables, kind: str, in_files: Wanted) -> None:
         platform = Platform.blank(kind, slug := self._named(kind))
         given = platform_variables.overrides_of(self.env, platform)
         form, switch = platform.adapter_class.settings_form, own.first_set("ENABLED")
@@ -256,9 +257,8 @@ class _Adoption:
         home = platform_variables.home_of(own, kind)
         if any(entry.sender_id != EVERYONE for entry in entries):
             platform.strangers = Platform.Strangers.IGNORE  # As they were in Hermes Agent.
-        locked_fields.assign(
-            platform, beneath | platform_variables.manners_of(own, platform.adapter_class)
-        )
+        manners = in_files | platform_variables.manners_of(own, platform.adapter_class)
+        locked_fields.assign(platform, manners)
         platform.profile = self.profile
         platform.settings = {
             name: each["value"]

@@ -153,11 +153,10 @@ def write(path: Path, text: str) -> None:
     try:
         old = path.read_bytes() if path.exists() else b""
         encoding = "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
+        newline = "\r\n" if b"\r\n" in old else "\n"
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             (draft := Path(folder) / path.name).touch(mode=0o600)
-            with draft.open(
-                "w", encoding=encoding, newline="\r\n" if b"\r\n" in old else "\n"
-            ) as file:
+            with draft.open("w", encoding=encoding, newline=newline) as file:
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())

@@ -103,24 +103,22 @@ class Files:
 
     def at_start(self) -> StandIns:
         """What a process reads once, having no place in the database."""
-        config, display = self.config, self.config.display
+        config, agent, display = self.config, self.config.agent, self.config.display
         if display.language and not languages.code_of(display.language):
             self.notes[display.at("language")] = "Only en and zh are spoken, so this is ignored."
-        found: dict[str, tuple[Place, Any] | None] = {
+        found: dict[str, tuple[Place, Any]] = {
             "HERMES_TIMEZONE": (config.at("timezone"), config.timezone),
             "HERMES_LANGUAGE": (display.at("language"), languages.code_of(display.language)),
-            "HERMES_MAX_ITERATIONS": (config.agent.at("max_turns"), config.agent.max_turns),
-            "HERMES_AGENT_TIMEOUT": (
-                config.agent.at("gateway_timeout"),
-                config.agent.gateway_timeout,
-            ),
+            "HERMES_MAX_ITERATIONS": (agent.at("max_turns"), agent.max_turns),
+            "HERMES_AGENT_TIMEOUT": (agent.at("gateway_timeout"), agent.gateway_timeout),
         }
         doors = {"webhook": "host port", "api_server": "host port model_name cors_origins"}
         for door in filter(self.is_on, doors):
             for key in doors[door].split():
-                found[f"{door}_{key}".upper()] = self.last("platforms", door, "extra", key)
+                if in_file := self.last("platforms", door, "extra", key):
+                    found[f"{door}_{key}".upper()] = in_file
         return {
             variable: self.given(place, ",".join(value) if isinstance(value, list) else str(value))
-            for variable, (place, value) in ((v, each) for v, each in found.items() if each)
+            for variable, (place, value) in found.items()
             if value
         }

@@ -34,9 +34,8 @@ def stand_ins(files: Files) -> StandIns:
         if section.has(key):
             given = files.given(section.at(key), str(getattr(section, key)))
             found[environment.EVERYWHERE[name]] = given
-    if (api_key := files.last("platforms", "api_server", "extra", "key")) and files.is_on(
-        "api_server"
-    ):
+    api_key = files.last("platforms", "api_server", "extra", "key")
+    if api_key and files.is_on("api_server"):
         found["API_SERVER_KEY"] = files.given(api_key[0], secret(api_key[1]))
     return found
 
@@ -108,17 +107,15 @@ def _as_text(place: Place, value: Any) -> str:
 
 
 def _everywhere(files: Files) -> Wanted:
-    config, everywhere = files.config, {}
+    streaming, everywhere = files.config.streaming, {}
     for key in ("group_sessions_per_user", "thread_sessions_per_user"):
         if found := files.last(key):
             everywhere[key] = files.given(*found)
     # Not `pair`: a platform that ignores strangers by default has a reason.
     if (found := files.last("unauthorized_dm_behavior")) and found[1] == "ignore":
         everywhere["strangers"] = files.given(*found)
-    if config.streaming.has("enabled"):
-        everywhere["streams"] = files.given(
-            config.streaming.at("enabled"), config.streaming.enabled
-        )
+    if streaming.has("enabled"):
+        everywhere["streams"] = files.given(streaming.at("enabled"), streaming.enabled)
     return everywhere
 
 

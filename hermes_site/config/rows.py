@@ -110,6 +110,7 @@ def _route(files: Files, route: schema.Route) -> dict[str, Any]:
     key = secret(route.secret or files.env.text("WEBHOOK_SECRET") or shared("secret"))
     allowed = platforms.toolsets_of(files, "webhook")
     is_commenting = "github_comment" in route.deliver
+    github_variable = files.env.first_set("GH_TOKEN", "GITHUB_TOKEN")
     return route.deliver_extra.model_dump(include=set(schema.Targets.model_fields)) | {
         "is_enabled": route.enabled and files.is_on("webhook"),
         "secret": key,
@@ -124,9 +125,7 @@ def _route(files: Files, route: schema.Route) -> dict[str, Any]:
         "toolsets": allowed[1] if allowed else Route().toolsets,
         "rate_limit": shared("rate_limit"),
         "max_body_bytes": shared("max_body_bytes"),
-        "github_token": files.env.text(files.env.first_set("GH_TOKEN", "GITHUB_TOKEN") or "")
-        if is_commenting
-        else "",
+        "github_token": files.env.text(github_variable or "") if is_commenting else "",
     }
 
 

@@ -15,10 +15,12 @@ from sessions.models import Turn
 DAYS = 14
 
 
+def _start_of(day: date) -> datetime:
+    return timezone.make_aware(datetime.combine(day, time()))
+
+
 def _figures(day: date) -> dict[str, Any]:
-    start, end = (
-        timezone.make_aware(datetime.combine(d, time())) for d in (day, day + timedelta(days=1))
-    )
+    start, end = _start_of(day), _start_of(day + timedelta(days=1))
     turns = Turn.objects.filter(created_at__gte=start, created_at__lt=end, chore="")
     spent = UsageRecord.objects.filter(at__gte=start, at__lt=end)
     return {
@@ -35,12 +37,11 @@ def charts() -> list[dict[str, Any]]:
     days = [today - timedelta(days=ago) for ago in reversed(range(DAYS))]
     figures = [*(_settled(day, timezone.now().hour) for day in days[:-1]), _figures(today)]
     has_prices = any(each["micros"] for each in figures)
+    spend, tokens = (_("Spend"), "micros", MICROS, "{:,.2f}"), (_("Tokens"), "tokens", 1, "{:,.0f}")
     kinds = [
         (_("Turns"), "turns", 1, "{:,.0f}"),
         (_("Mean reply time"), "wait", 1000, "{:.2f} s"),
-        (_("Spend"), "micros", MICROS, "{:,.2f}")
-        if has_prices
-        else (_("Tokens"), "tokens", 1, "{:,.0f}"),
+        spend if has_prices else tokens,
     ]
     return [
         _chart(title, days, [each[name] / unit for each in figures], form)

@@ -39,7 +39,8 @@ def _now(request: HttpRequest) -> dict[str, Any]:
     }
 
 
-def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
+def _steps() -> list[tuple[str, str, bool]]:
+    """Those of setting a site up, until all are done."""
     steps = [
         (_("Set a model"), "agent_provider_add", Provider.objects.exists()),
         (_("Add a platform"), "gateway_platform_add", Platform.objects.exists()),
@@ -59,17 +60,14 @@ def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
             Invitation.objects.exists() or User.objects.filter(is_service=False)[2:].exists(),
         ),
     ]
-    return (
-        context
-        | _now(request)
-        | {
-            "title": _("Overview"),
-            "steps": []
-            if all(is_done for *_step, is_done in steps)
-            else [(label, f"admin:{page}", is_done) for label, page, is_done in steps],
-            "charts": charts() if actor(request).may(Right.VIEW_ACTIVITY) else [],
-        }
-    )
+    if all(is_done for *_step, is_done in steps):
+        return []
+    return [(label, f"admin:{page}", is_done) for label, page, is_done in steps]
+
+
+def first_page(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
+    bars = charts() if actor(request).may(Right.VIEW_ACTIVITY) else []
+    return context | _now(request) | {"title": _("Overview"), "steps": _steps(), "charts": bars}
 
 
 def live(request: HttpRequest) -> HttpResponse:

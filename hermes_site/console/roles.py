@@ -60,15 +60,11 @@ class RoleForm(forms.ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         current, budget = setup.current(), _daily_budget(self.instance)
-        commands = (
-            c.name for c in registry.everything(None).values() if not (c.is_basic or c.right)
-        )
+        every_command = registry.everything(None).values()
+        commands = (each.name for each in every_command if not (each.is_basic or each.right))
+        servers = (f"mcp-{server}" for server in current.servers)
         known = {
-            "toolsets": [
-                toolsets.ALL,
-                *sorted(toolsets.KNOWN),
-                *(f"mcp-{s}" for s in current.servers),
-            ],
+            "toolsets": [toolsets.ALL, *sorted(toolsets.KNOWN), *servers],
             "commands": [toolsets.ALL, *sorted(commands)],
             "model_names": [each.model for each in current.providers_for(Provider.Purpose.CHAT)],
         }
@@ -100,10 +96,8 @@ class RolesPage(Page):
         if {"daily_tokens", "daily_money"}.isdisjoint(form.changed_data):
             return
         budget = _daily_budget(obj)
-        budget.tokens, budget.money = (
-            form.cleaned_data["daily_tokens"],
-            form.cleaned_data["daily_money"],
-        )
+        budget.tokens = form.cleaned_data["daily_tokens"]
+        budget.money = form.cleaned_data["daily_money"]
         is_limited = (budget.tokens, budget.money) != (None, None)
         (agent.save_budget if is_limited else agent.remove_budget)(budget, by=actor(request))
 

@@ -61,10 +61,7 @@ def _messages_and_tools(turn: Turn) -> Iterator[Step]:
             )
 
 
-def steps(turn: Turn) -> list[Step]:
-    found = [*_messages_and_tools(turn)]
-    asked_at = min((step.began for step in found), default=turn.created_at)
-    found.append(Step(asked_at, turn.started_at or turn.finished_at, _("Wait for a worker")))
+def _model_calls(turn: Turn) -> Iterator[Step]:
     for call in turn.usage.all():
         counts = _("%(model)s, %(in)d tokens in, %(out)d out, costing %(cost).4f") % {
             "model": call.model,
@@ -72,35 +69,35 @@ def steps(turn: Turn) -> list[Step]:
             "out": call.output_tokens,
             "cost": call.cost,
         }
-        found.append(
-            Step(call.at - timedelta(milliseconds=call.milliseconds), call.at, _("Model"), counts)
-        )
+        yield Step(call.at - timedelta(milliseconds=call.milliseconds), call.at, _("Model"), counts)
+
+
+def _questions(turn: Turn) -> Iterator[Step]:
     for question in turn.questions.select_related("answered_by"):
         outcome = [*question.rules, question.get_verdict_display(), str(question.answered_by or "")]
         label = _("Approval") if question.is_approval else _("Question")
-        found.append(
-            Step(
-                question.asked_at,
-                question.closed_at,
-                label,
-                ", ".join(filter(None, outcome)),
-                question.text,
-            )
-        )
-    for helper in Turn.objects.filter(session__parent=turn):
-        link = reverse("admin:chat_sessions_turn_change", args=[helper.pk])
-        found.append(
-            Step(
-                helper.created_at,
-                helper.finished_at,
-                _("Subagent"),
-                helper.get_state_display(),
-                link=link,
-            )
-        )
+        facts = ", ".join(filter(None, outcome))
+        yield Step(question.asked_at, question.closed_at, label, facts, question.text)
+
+
+def _subagents(turn: Turn) -> Iterator[Step]:
+    for child in Turn.objects.filter(session__parent=turn):
+        link = reverse("admin:chat_sessions_turn_change", args=[child.pk])
+        state = child.get_state_display()
+        yield Step(child.created_at, child.finished_at, _("Subagent"), state, link=link)
+
+
+def _deliveries(turn: Turn) -> Iterator[Step]:
     for part in turn.deliveries.defer("text", "plain"):
         facts = f"{part.get_state_display()}, {_('tries')}: {part.tries}. {part.error}"
-        found.append(Step(part.queued_at, part.finished_at, _("Delivery"), facts))
+        yield Step(part.queued_at, part.finished_at, _("Delivery"), facts)
+
+
+def steps(turn: Turn) -> list[Step]:
+    found = [*_messages_and_tools(turn)]
+    asked_at = min((step.began for step in found), default=turn.created_at)
+    found.append(Step(asked_at, turn.started_at or turn.finished_at, _("Wait for a worker")))
+    found += [*_model_calls(turn), *_questions(turn), *_subagents(turn), *_deliveries(turn)]
     return sorted(found, key=attrgetter("began"))
 
 

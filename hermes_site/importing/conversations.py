@@ -152,9 +152,8 @@ class Conversations:
         owner = self._nobody
         if past.source == "cli":
             own = {"owner": owner, "audience": Scope.objects.of(owner)}
-            return Session(
-                **own, source=past.source, is_local=True, name=_free_name(owner, "", past)
-            )
+            name = _free_name(owner, "", past)
+            return Session(**own, source=past.source, is_local=True, name=name)
         # Such as old runs of everyone's jobs, which no agent may search.
         audience = Scope.objects.part(owner, "imported")
         return Session(owner=owner, source=past.source[:50], audience=audience)

@@ -174,12 +174,12 @@ class Move:
             chat_id, thread_id = places.address_of(platform, origin)
             made_in = ":".join(filter(None, [platform.slug, chat_id, thread_id]))
             chat = platform.chat(chat_id)
-            if chat.is_room or self._adopt(platform, chat.sender_id or chat_id, origin):
+            if chat.is_room or self._give_to_sender(platform, chat.sender_id or chat_id, origin):
                 job.origin_chat, job.origin_thread = chat, thread_id
         named = self.old.deliver or ["origin" if origin else "local"]
         job.deliver = ",".join(self._target(target, made_in) for target in named)
 
-    def _adopt(self, platform: Platform, sender_id: str, origin: Origin) -> bool:
+    def _give_to_sender(self, platform: Platform, sender_id: str, origin: Origin) -> bool:
         sender = admission.Sender(platform.slug, platform.adapter_class.usual_id(sender_id), "")
         listed = AllowlistEntry.objects.filter(
             platform__in=[platform.slug, ""], sender_id=sender.id
@@ -291,9 +291,8 @@ class Move:
         if why:
             report.remark(self.subject, f"paused. {why} Check it, then resume {self.job.pk}.")
         if why or not self.old.enabled or self.old.state == "paused":
-            actions.halt(
-                self.job, why or self.old.paused_reason or "Paused in Hermes Agent.", by=BY
-            )
+            reason = why or self.old.paused_reason or "Paused in Hermes Agent."
+            actions.halt(self.job, reason, by=BY)
         for change in self.changes:
             report.remark(self.subject, change)
         report.brought["jobs"] += 1

@@ -41,10 +41,8 @@ def bring_memory(source: Source, user: User | None) -> None:
     # Every profile reads the team's notes, and in Hermes none read another's.
     is_alone = source.is_main and not source.profile_homes()
     _bring_entries(source, "MEMORY.md", Scope.objects.team(), to_profile=not is_alone)
-    if (
-        _bring_entries(source, "USER.md", Scope.objects.of(user or operators_account()))
-        and not user
-    ):
+    about_user = _bring_entries(source, "USER.md", Scope.objects.of(user or operators_account()))
+    if about_user and not user:
         option = "PLATFORM:ID" if source.is_main else f"{source.profile}=PLATFORM:ID"
         source.remark(
             "USER.md",

@@ -26,10 +26,7 @@ def bring(source: Source) -> list[str]:
         source.remark("skills.external_dirs", "left out. Give each to `hermes skills install`.")
     if source.option("skills", "platform_disabled"):
         source.remark("skills.platform_disabled", "left out. A profile can list its skills.")
-    lines = source.text("skills/.bundled_manifest").splitlines()
-    bundled = {
-        name.strip(): digest.strip() for name, _, digest in (n.partition(":") for n in lines)
-    }
+    bundled = _bundled(source)
     named = set(re.findall(r"[\w.-]+", " ".join(map(source.text, MAY_NAME_SKILLS)).lower()))
     for folder in _folders(source, top):
         subject = source.label(f"Skill {folder.relative_to(top)}")
@@ -56,6 +53,12 @@ def bring(source: Source) -> list[str]:
                         _install(source, replace(package, category=category))
                         names.append(name)
     return names
+
+
+def _bundled(source: Source) -> dict[str, str]:
+    """The digest of each skill that came with Hermes, by its name."""
+    entries = (line.partition(":") for line in source.text("skills/.bundled_manifest").splitlines())
+    return {name.strip(): digest.strip() for name, _colon, digest in entries}
 
 
 def _folders(source: Source, top: Path) -> Iterator[Path]:

@@ -66,6 +66,18 @@ def _inbox(before: datetime) -> QuerySet[InboxItem]:
     return old.exclude(outcome=InboxItem.Outcome.UNREADABLE)
 
 
+def _lapsed_codes(_now: datetime) -> QuerySet[PairingRequest]:
+    return PairingRequest.objects.exclude(pk__in=PairingRequest.objects.unexpired())
+
+
+def _posts(before: datetime) -> QuerySet[Post]:
+    return Post.objects.filter(created_at__lt=before, next_try_at=None)
+
+
+def _notes_on_chats(before: datetime) -> QuerySet[AdapterNote]:
+    return AdapterNote.objects.filter(name__contains=":", changed_at__lt=before)
+
+
 # By the setting that gives their number of days.
 CHOSEN: dict[str, Rule] = {
     "session_days": _sessions,
@@ -77,10 +89,7 @@ CHOSEN: dict[str, Rule] = {
 
 # Promises rest on these times, such as that a redelivery is dropped.
 FIXED: list[tuple[timedelta, Rule]] = [
-    (
-        timedelta(0),
-        lambda _now: PairingRequest.objects.exclude(pk__in=PairingRequest.objects.unexpired()),
-    ),
+    (timedelta(0), _lapsed_codes),
     (timedelta(0), lambda before: BrowserLogin.objects.filter(expire_date__lt=before)),
     (timedelta(hours=1), lambda before: Lease.objects.filter(expires_at__lt=before)),
     (timedelta(hours=1), lambda before: Errand.objects.filter(created_at__lt=before)),
@@ -88,14 +97,7 @@ FIXED: list[tuple[timedelta, Rule]] = [
     (timedelta(days=7), lambda before: Upload.objects.filter(created_at__lt=before)),
     (timedelta(days=7), _inbox),
     (timedelta(days=30), _runs),
-    # Longer than a budget's period, which is announced once.
-    (
-        timedelta(days=35),
-        lambda before: Post.objects.filter(created_at__lt=before, next_try_at=None),
-    ),
+    (timedelta(days=35), _posts),  # Longer than a budget's period, which is announced once.
     (timedelta(days=62), lambda before: Meter.objects.filter(starts__lt=before.date())),
-    (
-        timedelta(days=90),
-        lambda before: AdapterNote.objects.filter(name__contains=":", changed_at__lt=before),
-    ),
+    (timedelta(days=90), _notes_on_chats),
 ]

@@ -40,9 +40,8 @@ def web(*listeners: socket.socket, drain_seconds: float = 0) -> Iterator[None]:
         # daphne's own way to adopt a socket knows only IPv4.
         for listener in listeners:
             listener.setblocking(False)
-            ports.append(
-                reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
-            )
+            port = reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
+            ports.append(port)
             listener.close()  # Twisted has a copy, and closing that must refuse new connections.
 
     loop.adopt(twisted_loop)

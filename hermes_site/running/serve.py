@@ -22,7 +22,8 @@ from hermes_site.running import parts, preparation, pulse
 logger = logging.getLogger(__name__)
 
 EVERY_ADDRESS = ("0.0.0.0", "::")  # noqa: S104
-FURTHER: dict[str, tuple[str, tuple[str, ...] | str]] = {
+# By the prefix of a further port's variables: its usual host, and the paths that it serves.
+FURTHER_PORTS: dict[str, tuple[str, tuple[str, ...] | str]] = {
     "API_SERVER": ("127.0.0.1", ("/v1/", "/api/jobs", "/api/sessions", "/health")),
     "WEBHOOK": (EVERY_ADDRESS[0], ("/webhooks/", "/health")),
 }
@@ -110,13 +111,12 @@ def _further_listeners(running: ExitStack, main: socket.socket) -> Iterator[sock
     webhooks = {
         name: ("127.0.0.1", f"/platforms/{kind}/") for name, kind in adapters.ports().items()
     }
-    for prefix, (host, served) in (FURTHER | webhooks).items():
+    for prefix, (usual_host, served) in (FURTHER_PORTS | webhooks).items():
         port = settings.ENVIRONMENT.optional_number(f"{prefix}_PORT", 1, 65535)
         if port and port != main.getsockname()[1]:
             ONLY_ON_PORT[port] = served
-            yield running.enter_context(
-                _listen(settings.ENVIRONMENT.text(f"{prefix}_HOST", host), port)
-            )
+            host = settings.ENVIRONMENT.text(f"{prefix}_HOST", usual_host)
+            yield running.enter_context(_listen(host, port))
 
 
 def _address(host: str, port: int) -> str:

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 SECONDS = 15
 HEARTBEAT_SECONDS = 50  # So at every fourth look.
 REMINDS_AFTER_SECONDS = 6 * 3600
+NEWS_AGAIN_SECONDS = 600  # After a problem has passed.
 # Their owners hear of these, or the admins have caused them.
 UNANNOUNCED = ("paused", "no_model", "failing_jobs", "failing_routes", "failed_posts")
 
@@ -42,13 +43,11 @@ class Watch:
             with transaction.atomic():  # Of several gateways, one gets the lease.
                 if leases.acquire("alert", key, leases.new_holder(), seconds=REMINDS_AFTER_SECONDS):
                     reaching.tell_admins(_alert(found[key]), troubled=troubled)
-        # Soon after one has passed, it is news again.
         if passed := told - found.keys():
             with transaction.atomic():
-                soon = leases.from_now(600)
-                leases.live("alert").filter(name__in=passed, expires_at__gt=soon).update(
-                    expires_at=soon
-                )
+                soon = leases.from_now(NEWS_AGAIN_SECONDS)
+                lingering = leases.live("alert").filter(name__in=passed, expires_at__gt=soon)
+                lingering.update(expires_at=soon)
 
 
 def _send_heartbeat() -> None:

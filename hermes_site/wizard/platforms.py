@@ -77,10 +77,8 @@ def _connect(platform: Platform, typed: dict[str, Any], by: Actor) -> None:
     if further:
         show.say(f"It also has: {'; '.join(str(fields[name].label) for name in further)}.")
         # Some need one of several settings, such as a token or a password.
-        is_lacking = not platform.adapter_class.settings_form(
-            platform.effective_settings | typed
-        ).is_valid()
-        if ask.whether("Set any of those?", default=is_lacking):
+        so_far = platform.adapter_class.settings_form(platform.effective_settings | typed)
+        if ask.whether("Set any of those?", default=not so_far.is_valid()):
             ask_for(further)
     settings_forms.change(platform, typed)
     with show.working(f"Trying {platform.adapter_class.label}"):
@@ -122,19 +120,16 @@ def _question(field: forms.Field, known: Any) -> Callable[[], str]:
     label = f"{field.label} ({', '.join(hints)})" if hints else str(field.label)
     if is_secret:
         return lambda: ask.secret(label).strip()
-    default = None if field.required else ""
-    return lambda: ask.text(
-        label, default if known in (None, "", []) else str(field.prepare_value(known))
-    )
+    if known not in (None, "", []):
+        return lambda: ask.text(label, str(field.prepare_value(known)))
+    return lambda: ask.text(label, None if field.required else "")
 
 
 def _allow(platform: Platform, by: Actor) -> None:
     def ask_for_ids() -> None:
-        for sender_id in site.names_in(ask.text("Ids to let in, with commas (optional)", "")) or []:
-            entry = {
-                "platform": platform.slug,
-                "sender_id": platform.adapter_class.usual_id(sender_id),
-            }
+        typed = site.names_in(ask.text("Ids to let in, with commas (optional)", "")) or []
+        for sender_id in map(platform.adapter_class.usual_id, typed):
+            entry = {"platform": platform.slug, "sender_id": sender_id}
             if not AllowlistEntry.objects.filter(**entry).exists():
                 pairing.save_entry(AllowlistEntry(**entry), by=by)
 

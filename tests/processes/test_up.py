@@ -106,15 +106,7 @@ def test_a_job_from_the_command_line_runs_by_the_clock(site, model, telegram, tm
     site.up()
     maya, script = telegram.person("Maya"), tmp_path / "disk.py"
     script.write_bytes(b"\xef\xbb\xbfprint(6 * 7)\r\n")
-    options = [
-        "--name",
-        "Disk",
-        "--script",
-        script,
-        "--no-agent",
-        "--deliver",
-        f"telegram:{maya.id}",
-    ]
+    options = ["--name=Disk", "--script", script, "--no-agent", f"--deliver=telegram:{maya.id}"]
     status, said = site.run("cron", "create", "soon", *options)
     assert (status, "Examples" in said) == (1, True)
     assert site.run("cron", "create", datetime.now(UTC).isoformat(), *options)[0] == 0
