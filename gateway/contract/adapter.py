@@ -130,9 +130,9 @@ class Adapter(ABC):
     @classmethod
     def split_address(cls, address: str) -> tuple[str, str]:
         """The chat and the thread in a target's `<chat>:<thread>`."""
-        chat_id, _colon, thread_id = (
-            address.partition(":") if cls.can.threads else (address, "", "")
-        )
+        chat_id, thread_id = address, ""
+        if cls.can.threads:
+            chat_id, _colon, thread_id = address.partition(":")
         return chat_id if cls.can.rooms else cls.usual_id(chat_id), thread_id
 
     @classmethod

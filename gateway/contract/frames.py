@@ -13,7 +13,7 @@ def parsed(frame: str | bytes) -> Any:
     """What is nested too deeply, or has too many digits, becomes None."""
     text = frame if isinstance(frame, str) else frame.decode("utf-8-sig", "replace")
     may_be_deep = text.count("[") + text.count("{") > DEEPEST
-    # Not strict, because WeCom leaves control characters in its texts unescaped.
+    # Not strict, because some platforms leave control characters in their texts unescaped.
     return json.loads(_pruned(text) if may_be_deep else text, parse_int=_integer, strict=False)
 
 
