@@ -13,6 +13,8 @@ from hermes_core.loop import in_thread
 from sessions import control
 from sessions.models import Event, Turn
 
+COUNTED = ("input_tokens", "cached_tokens", "output_tokens")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -29,13 +31,10 @@ class Outcome:
 def outcome(turn_id: int) -> Outcome:
     if (turn := Turn.objects.filter(pk=turn_id).first()) is None:
         return Outcome(Turn.State.STOPPED)
-    spent = UsageRecord.objects.filter(
-        Q(turn=turn) | Q(turn__in=Turn.objects.filter(session__parent=turn))
-    )
-    sums = spent.aggregate(
-        *(Sum(name) for name in ("input_tokens", "cached_tokens", "output_tokens"))
-    )
-    usage = {name.removesuffix("__sum"): count or 0 for name, count in sums.items()}
+    delegated = Turn.objects.filter(session__parent=turn)
+    spent = UsageRecord.objects.filter(Q(turn=turn) | Q(turn__in=delegated))
+    sums = spent.aggregate(*(Sum(name) for name in COUNTED))
+    usage = {name: sums[f"{name}__sum"] or 0 for name in COUNTED}
     usage["total_tokens"] = usage["input_tokens"] + usage["output_tokens"]
     is_cut = turn.events.filter(kind=Event.Kind.TURN_ANSWERED, data__is_cut=True).exists()
     text = turn.error if turn.reply is None else control.for_people(turn.reply)

@@ -58,9 +58,8 @@ class Prompts(ViewSet):
 
 def _outcome(turn_id: int, asking: QuerySet[Question]) -> JsonResponse:
     if (turn := Turn.objects.filter(pk=turn_id).first()) is None:
-        return JsonResponse(
-            {"error": {"code": "not_found", "message": _("It was deleted.")}}, status=404
-        )
+        gone = {"code": "not_found", "message": _("It was deleted.")}
+        return JsonResponse({"error": gone}, status=404)
     if turn.state == Turn.State.FAILED:
         error = {
             "code": "turn_failed",

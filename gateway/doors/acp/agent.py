@@ -21,6 +21,7 @@ from sessions import events
 from sessions.following import Happening, follow
 from sessions.models import Session, Turn
 
+INVALID_PARAMS, INTERNAL_ERROR = -32602, -32603  # JSON-RPC's.
 KINDS: dict[str, Any] = {
     **dict.fromkeys(("terminal", "process", "execute_code"), "execute"),
     **dict.fromkeys(("write_file", "patch"), "edit"),
@@ -35,7 +36,7 @@ async def _attempt(action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any
     try:
         return await in_thread(action, *args, **kwargs)
     except Refused as refusal:
-        raise acp.RequestError(-32602, str(refusal)) from None
+        raise acp.RequestError(INVALID_PARAMS, str(refusal)) from None
 
 
 class Agent:
@@ -67,9 +68,8 @@ class Agent:
     async def load_session(
         self, cwd: str, session_id: str, **_more: Any
     ) -> schema.LoadSessionResponse:
-        session = self._sessions[session_id] = await _attempt(
-            projects.open_session, cwd, session_id, by=self._by
-        )
+        session = await _attempt(projects.open_session, cwd, session_id, by=self._by)
+        self._sessions[session_id] = session
         number = 0
         while page := await in_thread(events.after, session.pk, number):
             for event in page:
@@ -83,7 +83,7 @@ class Agent:
         self, session_id: str, prompt: list[Any], **_more: Any
     ) -> schema.PromptResponse:
         if session_id not in self._sessions:
-            raise acp.RequestError(-32602, "That session is not open.")
+            raise acp.RequestError(INVALID_PARAMS, "That session is not open.")
         async with self._in_order:
             turn = await _attempt(self._say, self._sessions[session_id], prompt)
         asking = []  # Beside the turn, which a cancel or the console may end first.
@@ -101,7 +101,7 @@ class Agent:
                 task.cancel()
         ended = await outcomes.final(turn.pk)
         if ended.state == Turn.State.FAILED:
-            raise acp.RequestError(-32603, ended.text)
+            raise acp.RequestError(INTERNAL_ERROR, ended.text)
         if not ended.is_answered:
             return schema.PromptResponse(stop_reason="cancelled")
         return schema.PromptResponse(stop_reason="max_tokens" if ended.is_cut else "end_turn")
@@ -117,12 +117,9 @@ class Agent:
 
     def _say(self, session: Session, blocks: list[Any]) -> Turn:
         images = [f"data:;base64,{block.data}" for block in blocks if block.type == "image"]
-        asked = content.Asked(
-            "\n".join(filter(None, map(_as_text, blocks))), images, param="prompt"
-        )
-        words = sessions.Words(
-            asked.text, files=content.attachments(asked, self._by), stands_alone=True
-        )
+        text = "\n".join(filter(None, map(_as_text, blocks)))
+        files = content.attachments(content.Asked(text, images, param="prompt"), self._by)
+        words = sessions.Words(text, files=files, stands_alone=True)
         return sessions.add_message(session, words, by=self._by.as_of_now()).turn
 
     async def _show_text(self, session_id: str, text: str, role: str = "assistant") -> None:

@@ -63,9 +63,6 @@ def _prompt(entry: Any) -> str:
 
 def toolsets_for(distribution: str, seed: str) -> list[str]:
     words, dice = DISTRIBUTIONS[distribution].split(), random.Random(seed)  # noqa: S311
-    dealt = [
-        name
-        for name, share in zip(words[::2], words[1::2], strict=True)
-        if dice.random() * 100 < int(share)
-    ]
+    shares = zip(words[::2], map(int, words[1::2]), strict=True)
+    dealt = [name for name, share in shares if dice.random() * 100 < share]
     return dealt or words[:1]

@@ -21,6 +21,7 @@ SYSTEM = (
 )
 LEFT_OUT = "[{} steps are left out here.]"
 BYTES_PER_TOKEN = 4
+WHOLE = 2**31  # A length that cuts no result.
 
 
 def _tagged(tag: str, data: Any) -> str:
@@ -44,10 +45,11 @@ def describe(turn: Turn, most_tokens: int | None) -> dict[str, Any]:
         if own := stats.get(names[result.tool_call_id]):
             own["count"] += 1
             own["failure" if outcomes.is_failure(result.content) else "success"] += 1
-    said = _within(
-        most_tokens,
-        lambda longest: [{"from": "system", "value": system}, *_said(messages, names, longest)],
-    )
+
+    def written(longest_result: int) -> list[Said]:
+        return [{"from": "system", "value": system}, *_said(messages, names, longest_result)]
+
+    said = _within(most_tokens, written) if most_tokens else written(WHOLE)
     return {
         "conversations": said,
         "completed": turn.state == Turn.State.ANSWERED,
@@ -71,10 +73,8 @@ def _said(messages: list[Message], names: dict[str, str], longest_result: int) -
                 }
                 for each in run
             )
-            yield {
-                "from": "tool",
-                "value": "\n".join(_tagged("tool_response", each) for each in results),
-            }
+            tagged = (_tagged("tool_response", each) for each in results)
+            yield {"from": "tool", "value": "\n".join(tagged)}
         elif role == Message.Role.ASSISTANT:
             yield from ({"from": "gpt", "value": _reply(each)} for each in run)
         else:
@@ -82,31 +82,25 @@ def _said(messages: list[Message], names: dict[str, str], longest_result: int) -
 
 
 def _reply(message: Message) -> str:
-    made = (well_formed(call)["function"] for call in message.tool_calls)
-    calls = (
-        _tagged("tool_call", call | {"arguments": json.loads(call["arguments"])}) for call in made
-    )
-    return "\n".join(
-        filter(None, ["<think>", message.reasoning, "</think>", message.content, *calls])
-    )
+    parts = ["<think>", message.reasoning, "</think>", message.content]
+    for call in (well_formed(each)["function"] for each in message.tool_calls):
+        parts.append(_tagged("tool_call", call | {"arguments": json.loads(call["arguments"])}))
+    return "\n".join(filter(None, parts))
 
 
 def tokens(said: list[Said]) -> int:
     return sum(len(each["value"].encode()) for each in said) // BYTES_PER_TOKEN
 
 
-def _within(most_tokens: int | None, write: Callable[[int], list[Said]]) -> list[Said]:
+def _within(most_tokens: int, write: Callable[[int], list[Said]]) -> list[Said]:
     """Results are shortened first. Then whole steps go, after the first and before the last two."""
-    for longest in (2**31, 8000, 2000, 500):
-        if tokens(said := write(longest)) <= (most_tokens or 2**63):
+    for longest in (WHOLE, 8000, 2000, 500):
+        if tokens(said := write(longest)) <= most_tokens:
             return said
     head, steps, shorter = said[:4], said[4:], said
     for dropped in range(1, (len(steps) - 1) // 2):
-        shorter = [
-            *head,
-            {"from": "human", "value": LEFT_OUT.format(dropped)},
-            *steps[2 * dropped :],
-        ]
-        if most_tokens and tokens(shorter) <= most_tokens:
+        gap = {"from": "human", "value": LEFT_OUT.format(dropped)}
+        shorter = [*head, gap, *steps[2 * dropped :]]
+        if tokens(shorter) <= most_tokens:
             break
     return shorter

@@ -1,12 +1,12 @@
-"""The ten tools. Each takes who is asking first, and its docstring is for their model."""
+"""The tools. Each takes who is asking first, and its docstring is for their model."""
 
 import re
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 from pydantic import Field
 
@@ -22,6 +22,7 @@ from hermes_core.text import clip, storable
 from sessions import actions as sessions
 from sessions.models import Event, Message, Session
 
+Row = TypeVar("Row", bound=Model)
 Limit = Annotated[int, Field(ge=1, le=200)]
 Cursor = Annotated[int, Field(ge=0, lt=2**63)]
 DECISIONS = {"allow-once": "once", "allow-always": "always", "deny": "deny"}
@@ -39,6 +40,10 @@ def _one(by: Actor, session_key: str) -> Session:
         return _readable(by).get(pk=UUID(session_key))
     except (ValueError, Session.DoesNotExist):
         raise sessions.no_such_session() from None
+
+
+def _with_id(rows: QuerySet[Row], typed: str) -> Row | None:
+    return rows.filter(pk=typed).first() if re.fullmatch("[0-9]{1,18}", typed) else None
 
 
 def _describe(session: Session) -> Json:
@@ -89,11 +94,8 @@ def conversation_get(by: Actor, session_key: str) -> Json:
 
 def messages_read(by: Actor, session_key: str, limit: Limit = 50) -> Json:
     """A conversation's latest messages, the oldest first."""
-    said = (
-        sessions.read_transcript(_one(by, session_key), by=by)
-        .filter(role__in=SPOKEN)
-        .exclude(content="")
-    )
+    transcript = sessions.read_transcript(_one(by, session_key), by=by)
+    said = transcript.filter(role__in=SPOKEN).exclude(content="")
     latest = ({"id": str(each.pk), **_said(each)} for each in list(said.reverse()[:limit])[::-1])
     return {
         "session_key": session_key,
@@ -105,13 +107,10 @@ def messages_read(by: Actor, session_key: str, limit: Limit = 50) -> Json:
 def attachments_fetch(by: Actor, session_key: str, message_id: str) -> Json:
     """The names and types of the files that came with a message."""
     said = sessions.read_transcript(_one(by, session_key), by=by)
-    if not re.fullmatch("[0-9]{1,18}", message_id) or not (
-        message := said.filter(pk=message_id).first()
-    ):
+    if (message := _with_id(said, message_id)) is None:
         raise NotFound("There is no such message.")
-    files = message.turn.attachments.filter(
-        message=message if message.role == Message.Role.USER else None
-    )
+    carrier = message if message.role == Message.Role.USER else None  # Ours belong to the turn.
+    files = message.turn.attachments.filter(message=carrier)
     listed = ({"id": str(each.pk), "name": each.name, "type": each.content_type} for each in files)
     return {"message_id": message_id, **_counted("attachments", listed)}
 
@@ -163,9 +162,8 @@ def channels_list(by: Actor, platform: str | None = None) -> Json:
         }
         for chat in targets.directory()
     )
-    return _counted(
-        "channels", (each for each in known if (platform or "").lower() in ("", each["platform"]))
-    )
+    wanted = (platform or "").lower()
+    return _counted("channels", (each for each in known if wanted in ("", each["platform"])))
 
 
 def _approvals(by: Actor) -> QuerySet[Question]:
@@ -191,9 +189,7 @@ def permissions_respond(
     by: Actor, id: str, decision: Literal["allow-once", "allow-always", "deny"]
 ) -> Json:
     """Decide on a command that waits."""
-    if not re.fullmatch("[0-9]{1,18}", id) or not (
-        question := _approvals(by).filter(pk=id).first()
-    ):
+    if (question := _with_id(_approvals(by), id)) is None:
         raise NotFound("That was already answered, or has expired.")
     questions.decide(question, DECISIONS[decision], by=by)
     return {"resolved": True, "approval_id": id, "decision": decision}

@@ -50,8 +50,8 @@ class Capabilities(Door):
         features = {
             **dict.fromkeys(HAS.split(), True),
             **dict.fromkeys(LACKS.split(), False),
-            "session_continuity_header": "X-Hermes-Session-Id",
-            "session_key_header": "X-Hermes-Session-Key",
+            "session_continuity_header": turns.SESSION_ID,
+            "session_key_header": turns.SESSION_KEY,
             "cors": bool(settings.CORS_ALLOWED_ORIGINS or settings.CORS_ALLOW_ALL_ORIGINS),
         }
         return Response(
@@ -92,7 +92,6 @@ class Toolsets(Door):
         for name in sorted({tool.toolset for tool in registry.known(current)}):
             tools = [tool for tool in registry.known(current) if tool.toolset == name]
             state = {"enabled": name in granted, "configured": not tools[0].why_off(current)}
-            listed.append(
-                {"name": name, "label": name, **state, "tools": [tool.name for tool in tools]}
-            )
+            names = [tool.name for tool in tools]
+            listed.append({"name": name, "label": name, **state, "tools": names})
         return Response({"object": "list", "platform": "api_server", "data": listed})

@@ -35,20 +35,12 @@ class Completion(BaseModel):
 class Completions(Door):
     def post(self, request: Request) -> HttpResponse:
         given = self.read(Completion)
-        name = turns.checked_name(
-            request.headers.get("X-Hermes-Session-Id", ""), "X-Hermes-Session-Id"
-        )
-        order = turns.Order(
-            content.asked_in(given.messages, "messages"), "chatcmpl-", given.model, name
-        )
-        handle = turns.start(request, order)
+        name = turns.name_in(request, turns.SESSION_ID)
+        asked = content.asked_in(given.messages, "messages")
+        handle = turns.start(request, turns.Order(asked, "chatcmpl-", given.model, name))
         wants_usage = bool(given.stream_options and given.stream_options.include_usage)
-        return turns.respond(
-            request,
-            handle,
-            partial(_whole, handle),
-            _chunks(handle, wants_usage) if given.stream else None,
-        )
+        streamed = _chunks(handle, wants_usage) if given.stream else None
+        return turns.respond(request, handle, partial(_whole, handle), streamed)
 
 
 def _head(handle: Handle, kind: str) -> dict[str, Any]:
@@ -86,10 +78,8 @@ async def _chunks(handle: Handle, wants_usage: bool) -> AsyncGenerator[str]:
     def progress(call: dict[str, str], status: str) -> str:
         """Also an empty chunk, for clients that take every event for one."""
         about = {"tool": call["name"], "toolCallId": call["id"], "status": status}
-        return as_sse(
-            chunk() | about | {"emoji": "\N{GEAR}", "label": outcomes.preview(call)},
-            "hermes.tool.progress",
-        )
+        shown = {"emoji": "\N{GEAR}", "label": outcomes.preview(call)}
+        return as_sse(chunk() | about | shown, "hermes.tool.progress")
 
     yield as_sse(chunk(role="assistant", content=""))
     calls: dict[str, dict[str, str]] = {}

@@ -20,6 +20,9 @@ from sessions.models import Attachment
 MOST_MESSAGES = 5000
 MOST_PARTS = 100
 LONGEST_ADDRESS = 8000
+IMAGE_LOOKBACK = 6  # Messages.
+
+PartType = Literal["text", "input_text", "output_text", "refusal", "image_url", "input_image"]
 
 
 class ImageUrl(BaseModel):
@@ -27,9 +30,7 @@ class ImageUrl(BaseModel):
 
 
 class Part(BaseModel):
-    type: Literal["text", "input_text", "output_text", "refusal", "image_url", "input_image"] = (
-        "text"
-    )
+    type: PartType = "text"
     text: str = ""
     image_url: ImageUrl | str | None = None
 
@@ -67,19 +68,18 @@ class Asked:
     param: str = "input"
 
 
-def asked_in(said: Sequence[Said] | str, param: str, instructions: str | None = None) -> Asked:
-    messages = [Said(role="user", content=said)] if isinstance(said, str) else said
+def asked_in(messages: Sequence[Said], param: str, instructions: str | None = None) -> Asked:
     told = [instructions, *(each.text for each in messages if each.role in ("system", "developer"))]
     *earlier, last = [each for each in messages if each.role in ("user", "assistant")] or [Said()]
     if last.role != "user" or not (last.text.strip() or last.images):
         raise Invalid(param, "The last message must be the user's, and not be empty.")
     system = storable("\n\n".join(filter(None, told)))
     if max(len(last.text), len(system)) > LONGEST_MESSAGE:
-        raise Invalid(
-            param, f"The prompt and the instructions can each have {LONGEST_MESSAGE} characters."
-        )
+        problem = f"The prompt and the instructions can each have {LONGEST_MESSAGE} characters."
+        raise Invalid(param, problem)
     # A question often follows its image, and a client that keeps the history sends that again.
-    images = next((each.images for each in (last, *earlier[:-7:-1]) if each.images), [])
+    recent = [last, *reversed(earlier[-IMAGE_LOOKBACK:])]
+    images = next((each.images for each in recent if each.images), [])
     history = [(str(each.role), each.text or "[An image]" * bool(each.images)) for each in earlier]
     return Asked(last.text, images, history, system, param)
 
@@ -99,7 +99,6 @@ def _attachment(url: str, param: str, by: Actor) -> Attachment:
         data = base64.b64decode(url.partition(";base64,")[2])
         name = f"image.{media.image_format(data)}"
     except (ValueError, Refused):
-        raise Invalid(
-            param, "An image is an http address, or PNG, JPEG, GIF or WebP in a data: one."
-        ) from None
+        problem = "An image is an http address, or PNG, JPEG, GIF or WebP in a data: one."
+        raise Invalid(param, problem) from None
     return Attachment.named(name, reference=uploads.keep(ContentFile(data), name, by=by).pk.hex)

@@ -34,6 +34,11 @@ def error(
     return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
+def _is_field(step: str) -> bool:
+    """Or an index. In a location, pydantic also names the branch of a union that it tried."""
+    return bool(re.fullmatch(r"[a-z_0-9]+", step)) and step != "str"
+
+
 class Door(APIView):
     authentication_classes = [HermesKey]
     content_negotiation_class = AnyAccept
@@ -48,18 +53,13 @@ class Door(APIView):
             return shape.model_validate(self.request.data)
         except pydantic.ValidationError as invalid:
             worst = max(invalid.errors(), key=lambda problem: len(problem["loc"]))
-            param = ".".join(
-                str(step)
-                for step in worst["loc"]
-                if re.fullmatch(r"[a-z_0-9]+", str(step)) and step != "str"
-            )
+            param = ".".join(filter(_is_field, map(str, worst["loc"])))
             raise Invalid(param or "body", worst["msg"]) from None
 
     def handle_exception(self, exc: Exception) -> Response:
         response = super().handle_exception(exc)
         status, ours = response.status_code, response.data["error"]
         kind = "server_error" if status >= 500 else "invalid_request_error"
-        response.data = error(
-            ours["message"], CODES.get(status, ours["code"]), kind, getattr(exc, "param", None)
-        )
+        code, param = CODES.get(status, ours["code"]), getattr(exc, "param", None)
+        response.data = error(ours["message"], code, kind, param)
         return response

@@ -40,14 +40,11 @@ class Asking(BaseModel):
     conversation_history: content.Conversation | None = None
 
     def order(self, prefix: str, name: str, by: Actor) -> turns.Order:
-        said = (
-            [content.Said(role="user", content=self.input)]
-            if isinstance(self.input, str)
-            else self.input
-        )
-        asked = content.asked_in(
-            [*(self.conversation_history or []), *said], "input", self.instructions
-        )
+        said = self.input
+        if isinstance(said, str):
+            said = [content.Said(role="user", content=said)]
+        earlier = self.conversation_history or []
+        asked = content.asked_in([*earlier, *said], "input", self.instructions)
         order = turns.Order(asked, prefix, self.model, name)
         if self.previous_response_id and not self.conversation_history:
             order.follows = turns.handle_of(self.previous_response_id, PREFIX, by).turn
@@ -63,11 +60,8 @@ class Creation(Asking):
 class Responses(Door):
     def post(self, request: Request) -> HttpResponse:
         given = self.read(Creation)
-        name = (
-            given.conversation.id
-            if isinstance(given.conversation, ConversationId)
-            else given.conversation
-        )
+        named = given.conversation
+        name = named.id if isinstance(named, ConversationId) else named
         if name and given.previous_response_id:
             raise Invalid("conversation", "Give this or previous_response_id, not both.")
         order = given.order(PREFIX, turns.checked_name(name or "", "conversation"), self.by)
@@ -76,9 +70,8 @@ class Responses(Door):
             "store": given.store is not False,
         }
         handle = turns.start(request, order)
-        return turns.respond(
-            request, handle, partial(_response, handle), _events(handle) if given.stream else None
-        )
+        streamed = _events(handle) if given.stream else None
+        return turns.respond(request, handle, partial(_response, handle), streamed)
 
 
 class OneResponse(Door):
@@ -136,10 +129,8 @@ async def _events(handle: Handle) -> AsyncGenerator[str]:
     place = {"item_id": _message(handle, None)["id"], "output_index": 0, "content_index": 0}
 
     def event(name: str, **fields: Any) -> str:
-        return as_sse(
-            {"type": f"response.{name}", "sequence_number": next(numbers), **fields},
-            f"response.{name}",
-        )
+        kind = f"response.{name}"
+        return as_sse({"type": kind, "sequence_number": next(numbers), **fields}, kind)
 
     for name in ("created", "in_progress"):
         yield event(name, response=_response(handle, Outcome(Turn.State.RUNNING)))

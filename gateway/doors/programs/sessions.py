@@ -17,7 +17,7 @@ from rest_framework.response import Response
 from agent.models import UsageRecord
 from agent.turns.transcript import well_formed
 from gateway.doors.outcomes import Outcome
-from gateway.doors.programs import content, runs, turns
+from gateway.doors.programs import content, run_events, runs, turns
 from gateway.doors.programs.door import Door, Invalid, Missing
 from gateway.models import Handle
 from hermes_core.errors import Conflict
@@ -96,9 +96,8 @@ class SessionDoor(Door):
 class Sessions(SessionDoor):
     def get(self, request: Request) -> Response:
         limit, offset = min(self._number("limit", 50), 200), self._number("offset", 0)
-        found = list(
-            turns.own_sessions(self.by).order_by("-active_at")[offset : offset + limit + 1]
-        )
+        latest = turns.own_sessions(self.by).order_by("-active_at")
+        found = list(latest[offset : offset + limit + 1])
         page = {
             "data": [describe(each) for each in found[:limit]],
             "limit": limit,
@@ -107,9 +106,8 @@ class Sessions(SessionDoor):
         return Response({"object": "list", **page, "has_more": len(found) > limit})
 
     def _number(self, name: str, default: int) -> int:
-        if not re.fullmatch(
-            "[0-9]{1,9}", given := self.request.query_params.get(name, str(default))
-        ):
+        given = self.request.query_params.get(name, str(default))
+        if not re.fullmatch("[0-9]{1,9}", given):
             raise Invalid(name, "Give a whole number.")
         return int(given)
 
@@ -167,17 +165,15 @@ class SessionChat(SessionDoor):
         session, given = self.own(name), self.read(Chat)
         said = [content.Said(role="user", content=given.message or given.input)]
         asked = content.asked_in(said, "message", given.system_message or given.instructions)
-        handle = turns.start(
-            request, turns.Order(asked, runs.PREFIX, session_name=turns.name_of(session))
-        )
+        order = turns.Order(asked, runs.PREFIX, session_name=turns.name_of(session))
+        handle = turns.start(request, order)
 
         def whole(ended: Outcome) -> dict[str, Any]:
             answer = {"message": {"role": "assistant", "content": ended.text}, "usage": ended.usage}
             return {"object": "hermes.session.chat.completion", "session_id": name, **answer}
 
-        return turns.respond(
-            request, handle, whole, _events(handle, name, asked.text) if self.streams else None
-        )
+        streamed = _events(handle, name, asked.text) if self.streams else None
+        return turns.respond(request, handle, whole, streamed)
 
 
 async def _events(handle: Handle, name: str, asked: str) -> AsyncGenerator[str]:
@@ -194,18 +190,15 @@ async def _events(handle: Handle, name: str, asked: str) -> AsyncGenerator[str]:
 
     yield event("run.started", user_message={"role": "user", "content": asked})
     yield event("message.started", message={"id": message_id, "role": "assistant"})
-    async with aclosing(runs.translated(handle)) as told:
+    async with aclosing(run_events.translated(handle)) as told:
         async for each, _number in told:
             if each is None:
                 yield KEEP_ALIVE
             elif (kind := each["event"]) == "message.delta":
                 yield event("assistant.delta", delta=each["delta"])
             elif kind.startswith("tool."):
-                yield event(
-                    "tool.failed" if each.get("error") else kind,
-                    tool_name=each["tool"],
-                    preview=each.get("preview"),
-                )
+                about = {"tool_name": each["tool"], "preview": each.get("preview")}
+                yield event("tool.failed" if each.get("error") else kind, **about)
             elif kind == "run.completed":
                 yield event("assistant.completed", content=each["output"], completed=True)
                 yield event(kind, completed=True, usage=each["usage"])

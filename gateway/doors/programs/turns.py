@@ -37,6 +37,7 @@ from sessions.models import Scope, Session, Turn
 
 SOURCE = "api"
 LONGEST_NAME = 256
+SESSION_ID, SESSION_KEY = "X-Hermes-Session-Id", "X-Hermes-Session-Key"  # Headers.
 
 
 def models() -> dict[str, str]:
@@ -51,6 +52,10 @@ def checked_name(name: str, param: str) -> str:
     if len(name) > LONGEST_NAME or not (name.isascii() and name.isprintable()):
         raise Invalid(param, f"Give up to {LONGEST_NAME} printable ASCII characters.")
     return name.strip()
+
+
+def name_in(request: Request, header: str) -> str:
+    return checked_name(request.headers.get(header, ""), header)
 
 
 def own_sessions(by: Actor) -> QuerySet[Session]:
@@ -72,7 +77,7 @@ def name_of(session: Session) -> str:
 
 
 def audience(request: Request) -> Scope:
-    key = checked_name(request.headers.get("X-Hermes-Session-Key", ""), "X-Hermes-Session-Key")
+    key = name_in(request, SESSION_KEY)
     assert isinstance(request.user, User)
     return Scope.objects.part(request.user, f"api {key}") if key else Scope.objects.of(request.user)
 
@@ -123,8 +128,8 @@ def _session_for(request: Request, order: Order) -> Session:
         session = start_session(scope, by, name=order.session_name)
         history.bring_in(session, order.asked.history)
         return session
-    if "X-Hermes-Session-Key" in request.headers and found.audience != scope:
-        raise Invalid("X-Hermes-Session-Key", "That session began under another key.")
+    if SESSION_KEY in request.headers and found.audience != scope:
+        raise Invalid(SESSION_KEY, "That session began under another key.")
     if order.follows and found.turns.filter(pk__gt=order.follows.pk).exists():
         branch = start_session(found.audience, by)
         history.copy(found, branch, until=order.follows, by=by)
@@ -152,9 +157,8 @@ def failure(ended: Outcome) -> dict[str, Any]:
 
 
 def stop(handle: Handle) -> int:
-    return sessions.stop(
-        Turn.objects.filter(pk=handle.turn_id), by=Actor(handle.turn.author, SOURCE)
-    )
+    its_author = Actor(handle.turn.author, SOURCE)
+    return sessions.stop(Turn.objects.filter(pk=handle.turn_id), by=its_author)
 
 
 def respond(
@@ -173,16 +177,15 @@ def respond(
 
     # With an idempotency key, whoever leaves means to come back for it.
     if_left = None if repeats.key_of(request) else partial(stop, handle)
-    response = (
-        later.stream(request, streamed, if_left)
-        if streamed
-        else later.answer(request, answer, if_left)
-    )
+    if streamed:
+        response = later.stream(request, streamed, if_left)
+    else:
+        response = later.answer(request, answer, if_left)
     return with_session(response, request, handle.turn.session)
 
 
 def with_session(response: HttpResponse, request: Request, session: Session) -> HttpResponse:
-    response["X-Hermes-Session-Id"] = name_of(session)
-    if key := request.headers.get("X-Hermes-Session-Key"):
-        response["X-Hermes-Session-Key"] = key
+    response[SESSION_ID] = name_of(session)
+    if key := request.headers.get(SESSION_KEY):
+        response[SESSION_KEY] = key
     return response

@@ -60,12 +60,10 @@ class Chat:
         seat = self._seat
         if not self._is_quiet:
             place = seat.folder or _("your own workspace")
-            self._console.print(
-                display.plain(f"Hermes · {seat.models()[0].model} · {place}", "bold")
-            )
-            self._console.print(
-                display.plain(_("/help lists the commands. Ctrl-D leaves.") + "\n", "dim")
-            )
+            banner = f"Hermes · {seat.models()[0].model} · {place}"
+            advice = _("/help lists the commands. Ctrl-D leaves.")
+            self._console.print(display.plain(banner, "bold"))
+            self._console.print(display.plain(f"{advice}\n", "dim"))
         self._commands.known = registry.open_to(seat)
         with suppress(EOFError):
             asyncio.run(self._run())
@@ -170,9 +168,8 @@ class Chat:
                 if 0 < number <= len(self._menu):
                     text = self._menu[number - 1][1]
                 elif asked and asked["rules"] and 0 < number <= len(Question.Verdict):
-                    return intake.press(
-                        asked["question"], Question.Verdict.values[number - 1], seat
-                    )
+                    verdict = Question.Verdict.values[number - 1]
+                    return intake.press(asked["question"], verdict, seat)
                 words = Words(registry.in_usual_form(text), when_busy=seat.when_busy)
                 return intake.take(words, seat)
         except (Refused, *DATABASE_DOWN):

@@ -70,9 +70,8 @@ def _save(call: Call) -> str:
                 shutil.copyfileobj(source, copy)
     except (OSError, RuntimeError, ValueError) as error:  # The last two: ~nobody, and NUL.
         cause = getattr(error, "strerror", error)
-        raise Refused(
-            _("Cannot write %(file)s: %(cause)s") % {"file": name, "cause": cause}
-        ) from None
+        problem = _("Cannot write %(file)s: %(cause)s")
+        raise Refused(problem % {"file": name, "cause": cause}) from None
     return _("Saved: %s") % escaped(", ".join(map(str, saved)))
 
 

@@ -115,7 +115,9 @@ def question(asked: Happening) -> Panel:
         choices = [str(label) for label in Question.Verdict.labels]
     else:
         parts, choices = [plain(asked["text"], "bold")], asked["choices"]
-    return Panel(Group(*parts, *[numbered(choices)] * bool(choices)), border_style="yellow")
+    if choices:
+        parts.append(numbered(choices))
+    return Panel(Group(*parts), border_style="yellow")
 
 
 class Narrator:
@@ -167,7 +169,7 @@ def logs_through(show: Callable[[Text], object]) -> Iterator[None]:
     direct = [each for each in before if getattr(each, "stream", None) is sys.stderr]
     for handler in direct:
         relay.level, relay.formatter = handler.level, handler.formatter  # That hides secrets.
-    root.handlers = [each for each in before if each not in direct] + [relay] * bool(direct)
+    root.handlers = [each for each in before if each not in direct] + ([relay] if direct else [])
     try:
         yield
     finally:

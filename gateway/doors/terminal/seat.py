@@ -105,9 +105,8 @@ class TerminalSeat(OwnSeat):
         if len(digits := name.replace("-", "")) >= SHORT_ID:
             with suppress(ValueError):  # Then it is no start of an id.
                 exact |= Q(pk__range=[UUID(digits.ljust(32, filler)) for filler in "0f"])
-        found = (name and latest.filter(exact).first()) or latest.filter(
-            title__icontains=name
-        ).first()
+        named = latest.filter(exact).first() if name else None
+        found = named or latest.filter(title__icontains=name).first()
         if found is None:
             raise NotFound(_("No such conversation began in this folder."))
         sessions.reopen(found, by=self.by)

@@ -21,9 +21,8 @@ def of(person: User) -> QuerySet[Session]:
 
 
 def matching(person: User, query: str) -> QuerySet[Session]:
-    said = search.find(
-        query, Scope.objects.of(person).pk, wanted=lambda found: found.role != "tool"
-    )
+    own = Scope.objects.of(person)
+    said = search.find(query, own.pk, wanted=lambda found: found.role != "tool")
     return of(person).filter(Q(title__icontains=query) | Q(pk__in={m.session_id for m in said}))
 
 
@@ -37,9 +36,8 @@ def branch(original: Session, *, by: Actor) -> Session:
 
 def as_markdown(session: Session, *, by: Actor) -> str:
     parts = [f"# {session.title}"]
-    for message in (
-        sessions.read_transcript(session, by=by).filter(is_undone=False).exclude(role="tool")
-    ):
+    transcript = sessions.read_transcript(session, by=by)
+    for message in transcript.filter(is_undone=False).exclude(role="tool"):
         is_ours = message.role == Message.Role.ASSISTANT
         if text := control.for_people(message.content) if is_ours else message.content:
             at = f"{timezone.localtime(message.created_at):%Y-%m-%d %H:%M}"

@@ -28,21 +28,23 @@ from sessions import actions as sessions
 from sessions.models import Attachment, Session
 
 
-def _actor(request: HttpRequest) -> Actor:
+def _person(request: HttpRequest) -> User:
     assert isinstance(request.user, User)
-    return Actor(request.user, SOURCE)
+    return request.user
+
+
+def _actor(request: HttpRequest) -> Actor:
+    return Actor(_person(request), SOURCE)
 
 
 def _own(request: HttpRequest, session_id: uuid.UUID) -> Session:
-    assert isinstance(request.user, User)
-    return get_object_or_404(conversations.of(request.user), pk=session_id)
+    return get_object_or_404(conversations.of(_person(request)), pk=session_id)
 
 
 @login_required
 @never_cache
 def chat(request: HttpRequest, session_id: uuid.UUID | None = None) -> HttpResponse:
-    person = request.user
-    assert isinstance(person, User)
+    person = _person(request)
     if person.is_staff and person.may(Right.MANAGE_PROVIDERS) and not Provider.objects.exists():
         return redirect("admin:agent_provider_add")
     # A new conversation has its id from the start, and a row only once something is said.
@@ -65,16 +67,15 @@ def chat(request: HttpRequest, session_id: uuid.UUID | None = None) -> HttpRespo
         "profiles": list(current.profiles) if "profile" in names else [],
         "profile": current.profile_of(session).slug,
     }
-    return render(request, "chat/page.html", context | _listing(request, person))
+    return render(request, "chat/page.html", context | _listing(request))
 
 
-def _listing(request: HttpRequest, person: User) -> dict[str, Any]:
+def _listing(request: HttpRequest) -> dict[str, Any]:
     query, is_archive = storable(request.GET.get("q", "")).strip()[:200], "archived" in request.GET
-    found = (
-        conversations.matching(person, query)
-        if query
-        else conversations.of(person).filter(is_archived=is_archive)
-    )
+    if query:
+        found = conversations.matching(_person(request), query)
+    else:
+        found = conversations.of(_person(request)).filter(is_archived=is_archive)
     page = Paginator(found.order_by("-active_at"), 50).get_page(request.GET.get("page"))
     return {"listed": page, "query": query, "is_archive": is_archive}
 
@@ -82,10 +83,7 @@ def _listing(request: HttpRequest, person: User) -> dict[str, Any]:
 @login_required
 @never_cache
 def listing(request: HttpRequest, session_id: uuid.UUID) -> HttpResponse:
-    assert isinstance(request.user, User)
-    return render(
-        request, "chat/list.html", {"session_id": session_id, **_listing(request, request.user)}
-    )
+    return render(request, "chat/list.html", {"session_id": session_id, **_listing(request)})
 
 
 @login_required
