@@ -75,6 +75,11 @@ def _forgettable(platform: Platform) -> list[tuple[str, Any]]:
     ]
 
 
+def _qr_picture(code: str) -> str:
+    """An SVG, in base64."""
+    return b64encode(qrcode.make(code, image_factory=SvgPathFillImage).to_string()).decode()
+
+
 @admin.register(Platform)
 class PlatformsPage(Page):
     right = Right.MANAGE_PLATFORMS
@@ -127,8 +132,7 @@ class PlatformsPage(Page):
             _("Log %s in") % platform,
             status=status.of(platform),
             is_asking=platform.asks_admin,
-            picture=code
-            and b64encode(qrcode.make(code, image_factory=SvgPathFillImage).to_string()).decode(),
+            picture=code and _qr_picture(code),
         )
         if platform.state != Platform.State.CONNECTED and not platform.asks_admin:
             page["Refresh"] = "5"  # Codes expire, and the platform gives new ones.
@@ -198,9 +202,8 @@ class PlatformsPage(Page):
             assign(obj, {name: manners[name] for name in manners if name not in form.fields})
         changed = {name: form.cleaned_data[name] for name in form.changed_data}
         changed |= dict.fromkeys(form.cleaned_data.get("forget", []), "")
-        settings_forms.change(
-            obj, {n: v for n, v in changed.items() if n in obj.effective_settings}
-        )
+        own = {name: value for name, value in changed.items() if name in obj.effective_settings}
+        settings_forms.change(obj, own)
         if form.cleaned_data["test_first"] and obj.is_enabled:
             messages.success(request, VERIFIED % actions.verify_platform(obj, by=actor(request)))
         super().save_model(request, obj, form, change)

@@ -49,10 +49,8 @@ class DeliveriesPage(Page):
 
     @admin.display(description=_("state"), ordering="state")
     def status(self, delivery: Delivery) -> str:
-        tone = (
-            "danger" if delivery.is_given_up else "success" if delivery.finished_at else "warning"
-        )
-        return badge(delivery.get_state_display(), tone)
+        tone = "success" if delivery.finished_at else "warning"
+        return badge(delivery.get_state_display(), "danger" if delivery.is_given_up else tone)
 
 
 def _is_set_aside(item: Any) -> bool:

@@ -10,17 +10,14 @@ Verdict = Question.Verdict
 
 
 def _decide(call: Call, verdict: str, *, is_all: bool, reason: str = "") -> None:
-    waiting = list(
-        Question.objects.approvals()
-        .waiting()
-        .filter(session__in=call.seat.in_sight())
-        .order_by("id")
-    )
+    here = Question.objects.approvals().filter(session__in=call.seat.in_sight())
+    waiting = list(here.waiting().order_by("id"))
     if not waiting:
         raise Refused(_("Nothing here is waiting for approval."))
     theirs = [question for question in waiting if questions.may_decide(question, verdict, call.by)]
     theirs.sort(key=lambda question: question.turn.author != call.by.user)
-    for question in (theirs if is_all else theirs[:1]) or waiting[:1]:
+    chosen = theirs if is_all else theirs[:1]
+    for question in chosen or waiting[:1]:  # If none is theirs to decide, the refusal says why.
         questions.decide(question, verdict, reason, by=call.by)
 
 

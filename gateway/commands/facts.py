@@ -116,7 +116,8 @@ def usage(call: Call) -> str:
 
 @command(lazy("Show your usage by model"), usage="[days]")
 def insights(call: Call) -> str:
-    records = _own_usage(call, days := min(call.number(30), 3650))
+    days = min(call.number(30), 3650)
+    records = _own_usage(call, days)
     names = records.order_by("model").values_list("model", flat=True).distinct()
     by_model = {name: _spent(records.filter(model=name)) for name in names}
     return tabled({_("In %d days") % days: _spent(records), **by_model})

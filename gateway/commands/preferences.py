@@ -40,9 +40,8 @@ def model(call: Call) -> Result:
         raise Refused(_("No model is set up for you yet."))
     if not call.argument:
         choices = [(f"{p.model} ({p.name})", f"/model #{p.pk}") for p in usable[:MOST_CHOICES]]
-        return Menu(
-            _("The model is %s.") % escaped(usable[0].model), choices if len(choices) > 1 else ()
-        )
+        now = _("The model is %s.") % escaped(usable[0].model)
+        return Menu(now, choices if len(choices) > 1 else ())
     flags = MODEL_FLAGS.findall(call.argument.lower())
     name = MODEL_FLAGS.sub("", call.argument.lower()).strip()
     matching = [
@@ -69,7 +68,8 @@ def personality(call: Call) -> Result:
         now = call.seat.view().prefers.personality or "none"
         choices = [(name, f"/personality {name}") for name in names[:MOST_CHOICES]]
         return Menu(_("The personality is %s.") % escaped(now), choices)
-    chosen = {name.lower(): name for name in names}[call.one_of([name.lower() for name in names])]
+    as_spelt = {name.lower(): name for name in names}
+    chosen = as_spelt[call.one_of(list(as_spelt))]
     _prefer(call, personality="" if chosen == "none" else chosen)
     prompt.write_again(call.session)
     return _("The personality is %s.") % escaped(chosen)
@@ -86,13 +86,15 @@ def reasoning(call: Call) -> str:
 
 @command(lazy("Ask for priority processing, where a provider has it"), usage="[on | off]")
 def fast(call: Call) -> str:
-    _prefer(call, is_fast=(is_on := _switched(call, call.seat.view().prefers.is_fast)))
+    is_on = _switched(call, call.seat.view().prefers.is_fast)
+    _prefer(call, is_fast=is_on)
     return _("Priority processing is on.") if is_on else _("Priority processing is off.")
 
 
 @command(lazy("End each answer with its model and tokens"), usage="[on | off]")
 def footer(call: Call) -> str:
-    _prefer(call, has_footer=(is_on := _switched(call, call.seat.view().prefers.has_footer)))
+    is_on = _switched(call, call.seat.view().prefers.has_footer)
+    _prefer(call, has_footer=is_on)
     return _("The footer is on.") if is_on else _("The footer is off.")
 
 
@@ -102,7 +104,8 @@ def verbose(call: Call) -> str:
     usual = call.seat.chat.platform.tool_progress if isinstance(call.seat, ChatSeat) else "off"
     present = call.seat.view().prefers.tool_progress or usual
     following = modes[(modes.index(present) + 1) % len(modes)]
-    _prefer(call, tool_progress=(mode := call.one_of(modes) if call.argument else following))
+    mode = call.one_of(modes) if call.argument else following
+    _prefer(call, tool_progress=mode)
     return _("Tool progress: %s.") % Platform.Progress(mode).label
 
 

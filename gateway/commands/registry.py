@@ -29,6 +29,7 @@ WIDE_COMMAND = re.compile(
     r"(?:[\s\u3001\u3002\uff01\uff0c\uff1a]+|(?=[^\0-\x7f])|\Z)"
 )
 LONGEST_CHAIN = 5  # Of aliases that stand for aliases.
+UNLISTED = "start"  # Apps send it by themselves when a chat is opened.
 FIRST_IN_MENUS = ("new", "stop", "help", "status", "retry", "model", "sessions")
 
 
@@ -109,7 +110,7 @@ class Command:
         if self.is_basic:
             return True
         listed = {ALL, *self.names} & {spelt(name) for name in person.role.commands}
-        has_role = person.role_id in (self.roles or [person.role_id])
+        has_role = not self.roles or person.role_id in self.roles
         return bool(listed) and has_role and (self.right is None or person.may(self.right))
 
     def is_open_at(self, seat: Seat) -> bool:
@@ -146,16 +147,15 @@ def everything(seat: Seat | None) -> dict[str, Command]:
 
 def open_to(seat: Seat) -> list[Command]:
     """For help and completion."""
-    found = (
-        each for name, each in sorted(everything(seat).items()) if name == each.name != "start"
-    )
-    return [each for each in found if each.is_open_at(seat)]
+    found = [each for name, each in sorted(everything(seat).items()) if name == each.name]
+    return [each for each in found if each.name != UNLISTED and each.is_open_at(seat)]
 
 
 def menu() -> dict[str, str]:
     """For a platform's own menu, which everyone sees."""
-    found = dict.fromkeys([*map(BY_NAME.__getitem__, FIRST_IN_MENUS), *everything(None).values()])
-    return {c.name: str(c.summary) for c in found if not (c.right or c.roles or c.name == "start")}
+    first = [BY_NAME[name] for name in FIRST_IN_MENUS]
+    found = [*first, *everything(None).values()]
+    return {c.name: str(c.summary) for c in found if not (c.right or c.roles or c.name == UNLISTED)}
 
 
 def names_a_command(text: str) -> bool:

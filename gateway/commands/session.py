@@ -24,6 +24,10 @@ def _name(session: Session) -> str:
     return session.title or _("Untitled")
 
 
+def _label(session: Session) -> str:
+    return f"{timezone.localtime(session.active_at):%m-%d} {Truncator(_name(session)).chars(50)}"
+
+
 @command(lazy("Start a new conversation"), usage="[title]", aliases="reset")
 def new(call: Call) -> str:
     if session := call.seat.current():
@@ -46,13 +50,7 @@ def title(call: Call) -> str:
 def sessions_(call: Call) -> Menu:
     if not (latest := call.seat.sessions().order_by("-active_at")[:LISTED]):
         raise Refused(_("Nothing has been said here yet."))
-    choices = [
-        (
-            f"{timezone.localtime(each.active_at):%m-%d} {Truncator(_name(each)).chars(50)}",
-            f"/resume {each.pk}",
-        )
-        for each in latest
-    ]
+    choices = [(_label(each), f"/resume {each.pk}") for each in latest]
     return Menu(_("Which conversation shall we go on with?"), choices)
 
 
@@ -104,9 +102,8 @@ def rollback(call: Call) -> str | Turn:
     if not (checkpoints := list(Checkpoint.objects.filter(scope=session.audience))):
         raise Refused(_("There are no checkpoints yet."))
     if 0 < (number := call.number(0)) <= len(checkpoints):
-        return sessions.queue_chore(
-            session, "roll_back", str(checkpoints[number - 1].pk), by=call.by
-        )
+        chosen = checkpoints[number - 1]
+        return sessions.queue_chore(session, "roll_back", str(chosen.pk), by=call.by)
     lines = [
         f"{n}. {timezone.localtime(c.taken_at):%Y-%m-%d %H:%M:%S}"
         for n, c in enumerate(checkpoints, 1)

@@ -26,9 +26,8 @@ Kind = CustomCommand.Kind
 
 def _custom(_seat: Seat | None) -> Iterator[Command]:
     for each in CustomCommand.objects.all():
-        yield Command(
-            tuple(each.names), each.summary, partial(_run_custom, each), roles=tuple(each.roles)
-        )
+        handler = partial(_run_custom, each)
+        yield Command(tuple(each.names), each.summary, handler, roles=tuple(each.roles))
 
 
 def _run_custom(custom: CustomCommand, call: Call) -> Result:
@@ -60,9 +59,8 @@ def _skills(seat: Seat | None) -> Iterator[Command]:
 
 
 def _run_skill(skill: Skill, call: Call) -> Turn:
-    return call.say(
-        f"[Read the skill {skill.name} with skill_view, and follow it.] {call.argument}".strip()
-    )
+    order = f"[Read the skill {skill.name} with skill_view, and follow it.]"
+    return call.say(f"{order} {call.argument}".strip())
 
 
 @command(lazy("List the skills"))

@@ -1,4 +1,4 @@
-"""Running the site from a chat: people, homes, profiles and platforms."""
+"""Managing the site from a chat: people, homes, profiles and platforms."""
 
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy as lazy
