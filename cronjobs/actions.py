@@ -72,7 +72,8 @@ def save_job(job: Job, *, by: Actor) -> Job:
     if not stored or job.deliver != stored.deliver:
         job.is_vouched_for = _may_vouch(job, by)
     _plan(job, stored)
-    if not stored or stored.state == Job.State.COMPLETED != job.state:
+    is_revived = stored and stored.state == Job.State.COMPLETED and job.state != stored.state
+    if not stored or is_revived:
         _check_count(job.owner)
     audit.save("job", job, by=by, owner=job.owner_id, schedule=job.schedule, zone=job.zone)
     _check(job, stored, by)
@@ -203,10 +204,7 @@ def run_now(job: Job, *, by: Actor) -> Run:
 @transaction.atomic
 def remove_job(job: Job, *, by: Actor) -> None:
     unattended.require_control(job, by)
-    if readers := [
-        each.pk
-        for each in Job.objects.filter(owner=job.owner).exclude(context_from=[]).exclude(pk=job.pk)
-        if job.pk in each.context_from
-    ]:
+    others = Job.objects.filter(owner=job.owner).exclude(context_from=[]).exclude(pk=job.pk)
+    if readers := [each.pk for each in others if job.pk in each.context_from]:
         raise Refused(_("These jobs read its output: %s.") % ", ".join(readers))
     unattended.remove(job, "job", by=by)

@@ -9,5 +9,5 @@ class CronjobsConfig(AppConfig):
     verbose_name = _("Jobs")
 
     def ready(self) -> None:
-        for module in ("commands", "tools", "trigger"):
+        for module in ("commands", "receivers", "tools", "trigger"):
             import_module(f"cronjobs.{module}")

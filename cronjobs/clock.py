@@ -27,11 +27,8 @@ _going = threading.Lock()
 
 @prepared
 def _due() -> QuerySet[Job, str]:
-    return (
-        Job.objects.filter(next_run_at__lte=Now())
-        .order_by("next_run_at")
-        .values_list("pk", flat=True)[:500]
-    )
+    due = Job.objects.filter(next_run_at__lte=Now()).order_by("next_run_at")
+    return due.values_list("pk", flat=True)[:500]
 
 
 def start_due() -> None:
@@ -77,11 +74,13 @@ def _come_due(job: Job, now: datetime) -> None:
     is_new = not job.runs.filter(key=key).exists()
     is_missed = run.is_late and job.if_missed == Job.Missed.SKIP
     ahead = job.runs.open().count()
-    is_crowded_out = ahead > (job.if_overlapping == Job.Overlap.QUEUE)
-    is_only_chance = isinstance(timetable := job.timetable, schedules.Once)
+    is_crowded_out = ahead > (1 if job.if_overlapping == Job.Overlap.QUEUE else 0)
+    timetable = job.timetable
+    is_only_chance = isinstance(timetable, schedules.Once)
     will_run = is_new and not is_missed and (is_only_chance or not is_crowded_out)
 
-    job.completed += will_run
+    if will_run:
+        job.completed += 1
     job.plan(timetable.after(now, due_at))
     job.save(update_fields=actions.PROGRESS)
     if will_run:

@@ -1,7 +1,6 @@
 import re
 from contextlib import suppress
 
-from django.core.exceptions import ValidationError
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy as lazy
@@ -13,7 +12,6 @@ from gateway.inbound.seats import ChatSeat
 from gateway.outbound.targets import Address
 from gateway.rendering import escaped
 from hermes_core.errors import Refused
-from hermes_core.forms import explain
 from hermes_core.text import clip
 from sessions.models import Scope
 from unattended import actions as unattended
@@ -61,10 +59,7 @@ def _add(call: Call, text: str) -> Job:
     origin = Address(seat.chat, seat.thread_id) if isinstance(seat, ChatSeat) else None
     job = talk.blank(call.person, origin, seat.current())
     job.schedule, job.prompt = _schedule_and_prompt(text, job)
-    try:
-        return actions.save_job(job, by=call.by)
-    except ValidationError as error:
-        raise Refused(explain(error)) from None
+    return talk.save(job, by=call.by)
 
 
 def _schedule_and_prompt(text: str, job: Job) -> tuple[str, str]:

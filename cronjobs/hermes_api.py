@@ -113,7 +113,7 @@ class HermesJobs(ViewSet):
         by = actor(self.request)
         is_enabled, skill = data.pop("enabled", None), data.pop("skill", None)
         if skill or "skills" in data:
-            data["skills"] = data.get("skills") or [skill] * bool(skill)
+            data["skills"] = data.get("skills") or ([skill] if skill else [])
         assign(job, data)
         actions.save_job(job, by=by)
         if is_enabled is not None:

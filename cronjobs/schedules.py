@@ -58,9 +58,8 @@ class Cron(Schedule):
 
     def after(self, moment: datetime, previous: datetime | None = None) -> datetime | None:
         # In the second pass of a repeated hour, cronsim offers times from the first.
-        found = (
-            at.astimezone(UTC) for at in CronSim(self.expression, moment.astimezone(self.zone))
-        )
+        offered = CronSim(self.expression, moment.astimezone(self.zone))
+        found = (at.astimezone(UTC) for at in offered)
         return next((at for at in found if at > moment), None)
 
     def in_words(self) -> str:
@@ -108,10 +107,8 @@ class Once(Schedule):
         return self.at if self.at > moment else None
 
     def in_words(self) -> str:
-        return _("Once, on %(time)s (%(zone)s)") % {
-            "time": shown(self.at, self.zone),
-            "zone": self.zone,
-        }
+        time = shown(self.at, self.zone)
+        return _("Once, on %(time)s (%(zone)s)") % {"time": time, "zone": self.zone}
 
 
 def shown(moment: datetime, zone: ZoneInfo) -> str:
@@ -161,7 +158,8 @@ def _once(text: str, zone: ZoneInfo, now: datetime) -> Once:
 def _span(word: str | None, count: str, unit: str, *, zone: ZoneInfo, now: datetime) -> Schedule:
     if unit not in MINUTES_IN:
         raise _bad(_("%r is not minutes, hours, days or weeks.") % unit)
-    minutes = int(count or word == "every") * MINUTES_IN[unit]
+    implied = 1 if word == "every" else 0  # As in "every hour".
+    minutes = int(count or implied) * MINUTES_IN[unit]
     if not 0 < minutes <= FURTHEST.total_seconds() / 60:
         raise _bad(_("Give a span from a minute to a hundred years."))
     if word == "every":

@@ -1,13 +1,16 @@
 """Jobs as a conversation sees them, whether a person asks or the agent does."""
 
+from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
+from accounts.actor import Actor
 from accounts.models import User
-from cronjobs import schedules
+from cronjobs import actions, schedules
 from cronjobs.models import Job
 from gateway.outbound.targets import Address
 from hermes_core.errors import Refused
+from hermes_core.forms import explain
 from sessions.models import Scope, Session
 from unattended.models import Run
 
@@ -38,17 +41,25 @@ def check_within(job: Job, audience: Scope) -> None:
         raise Refused(_("A job that is made in a room delivers there."))
 
 
-def standing(job: Job) -> str:
+def save(job: Job, *, by: Actor) -> Job:
+    """A conversation has no fields to show errors beside."""
+    try:
+        return actions.save_job(job, by=by)
+    except ValidationError as error:
+        raise Refused(explain(error)) from None
+
+
+def _standing(job: Job) -> str:
     if job.next_run_at:
         return _("Next: %s.") % schedules.shown(job.next_run_at, job.tzinfo)
     return f"{job.get_state_display()}. {job.paused_reason}".strip()
 
 
 def summary(job: Job) -> str:
-    return f"{job.name}: {job.timetable.in_words()}. {standing(job)}"
+    return f"{job.name}: {job.timetable.in_words()}. {_standing(job)}"
 
 
 def outcome(job: Job, run: Run) -> str:
-    facts = [run.get_state_display(), _("late") * run.is_late, run.get_delivery_display()]
+    facts = [run.get_state_display(), _("late") if run.is_late else "", run.get_delivery_display()]
     when = schedules.shown(run.due_at, job.tzinfo)
     return f"{when}: {', '.join(filter(None, facts))}. {run.error or run.delivery_error}".strip()

@@ -2,8 +2,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from django.core.exceptions import ValidationError
-
 from agent.tools import registry
 from agent.tools.registry import Effect, tool
 from agent.turns.run import Run
@@ -11,7 +9,6 @@ from cronjobs import actions, schedules, talk
 from cronjobs.models import Job
 from gateway.outbound import targets
 from hermes_core.errors import Refused
-from hermes_core.forms import explain
 from hermes_core.rows import assign
 from hermes_core.text import clip
 
@@ -67,10 +64,7 @@ def _save(run: Run, job: Job, fields: dict[str, Any]) -> None:
     talk.check_within(job, run.scope)
     if fields["script"] and "terminal" not in registry.toolsets_of(run):
         raise Refused("A script needs the terminal, which you do not have here.")
-    try:
-        actions.save_job(job, by=run.actor)
-    except ValidationError as error:
-        raise Refused(explain(error)) from None
+    talk.save(job, by=run.actor)
 
 
 def _now(job: Job) -> str:

@@ -1,22 +1,16 @@
 """What a job's run is told, and what happens when it keeps failing."""
 
 import json
-from typing import Any
 
-from django.dispatch import receiver
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from accounts.actor import Actor
-from accounts.models import User
-from accounts.signals import person_disabled, person_erased
 from cronjobs import actions, schedules
 from cronjobs.models import SOURCE, Job
 from gateway.rendering import escaped, fenced
 from hermes_core.errors import Refused
 from hermes_core.text import clip
 from sessions.models import Scope
-from unattended import actions as unattended
 from unattended import destinations, runs, standing, triggers
 from unattended.models import Assignment, Run
 
@@ -70,7 +64,8 @@ class OnSchedule(triggers.Trigger):
     def heading(self, run: Run) -> str:
         job = _job(run.assignment)
         late = _("Late: it was due %s.") % schedules.shown(run.due_at, job.tzinfo)
-        return f"**{escaped(job.name)}** (`{job.pk}`)" + f"\n{late}" * run.is_late + "\n\n"
+        title = f"**{escaped(job.name)}** (`{job.pk}`)"
+        return f"{title}\n{late}\n\n" if run.is_late else f"{title}\n\n"
 
     def after_failure(self, assignment: Assignment) -> str:
         job = Job.objects.get(pk=assignment.pk)
@@ -102,15 +97,3 @@ def _context(run: Run, job_id: str) -> str:
 
 
 triggers.BY_SOURCE[SOURCE] = OnSchedule()
-
-
-@receiver(person_disabled)
-def pause_theirs(person: User, **_signal: Any) -> None:
-    for job in Job.objects.filter(owner=person, state=Job.State.SCHEDULED):
-        actions.halt(job, _("Its owner was disabled."))
-
-
-@receiver(person_erased)
-def remove_theirs(person: User, **_signal: Any) -> None:
-    for job in Job.objects.filter(owner=person):
-        unattended.remove(job, "job", by=Actor.operator(SOURCE))

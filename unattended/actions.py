@@ -44,6 +44,7 @@ def require_reader(assignment: Assignment, by: Actor) -> None:
 
 @contextmanager
 def about(field: str) -> Iterator[None]:
+    """A refusal inside becomes an error of that field."""
     try:
         yield
     except Refused as refusal:
@@ -66,10 +67,8 @@ def _check_script(script: str, by: Actor) -> None:
     # A person who writes it approves it thereby.
     is_approved = by.via != "agent" and by.may(Right.APPROVE_OWN)
     if toolbox.asks_first and not is_approved and (rules := dangers.flagged(script)):
-        why = ", ".join(sorted(rules))
-        raise Refused(
-            _("That needs approval (%s), so someone who can give it must enter it.") % why
-        )
+        problem = _("That needs approval (%s), so someone who can give it must enter it.")
+        raise Refused(problem % ", ".join(sorted(rules)))
 
 
 def remove(assignment: Assignment, noun: str, *, by: Actor) -> None:
@@ -100,7 +99,6 @@ def send_again(run: Run, *, by: Actor) -> None:
     answer = Turn.objects.filter(session__in=[run.session_id], chore="").order_by("id").first()
     arrived = set(run.parcels.values_list("target", flat=True))
     is_confined = not is_open_to(run.assignment, by)
-    parcels.send(
-        run, run.output, answer.pk if answer else None, is_confined=is_confined, but=arrived
-    )
+    turn_id = answer.pk if answer else None
+    parcels.send(run, run.output, turn_id, is_confined=is_confined, skipping=arrived)
     audit.record("run.sent_again", run, by=by)

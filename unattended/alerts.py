@@ -31,23 +31,18 @@ def report_failure(run: Run, stage: str, news: str) -> None:
     if not Run.objects.filter(pk=run.pk, has_alerted=False).update(has_alerted=True):
         return
     run.has_alerted = True
-    assignment = lock(run.assignment_id)
+    assignment = Assignment.lock(run.assignment_id)
     trigger, now = triggers.of(assignment), timezone.now()
     assignment.failures += 1
     more = trigger.after_failure(assignment)
     if not assignment.alerted_at or now - assignment.alerted_at >= trigger.between_alerts:
         assignment.alerted_at = now
         unsent = run.parcels.exclude(state=Run.Delivery.DELIVERED)
-        tell_owner(
-            assignment, f"{news} {more}", troubled=set(unsent.values_list("chat", flat=True))
-        )
+        troubled = set(unsent.values_list("chat", flat=True))
+        tell_owner(assignment, f"{news} {more}", troubled=troubled)
     assignment.save(update_fields=["failures", "alerted_at"])
     run_failed.send(Run, run=run, stage=stage)
 
 
 def report_success(run: Run) -> None:
     Assignment.objects.filter(pk=run.assignment_id, failures__gt=0).update(failures=0)
-
-
-def lock(assignment_id: str) -> Assignment:
-    return Assignment.objects.select_for_update(no_key=True).get(pk=assignment_id)

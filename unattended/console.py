@@ -46,9 +46,8 @@ class AssignmentsPage(Page):
     runs_page: str
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        latest = Prefetch(
-            "runs", Run.objects.defer("output", "payload").order_by("-id")[:1], "last"
-        )
+        newest_first = Run.objects.defer("output", "payload").order_by("-id")
+        latest = Prefetch("runs", newest_first[:1], to_attr="last")
         rows: QuerySet = self.model.objects.select_related("owner").prefetch_related(latest)
         return rows
 

@@ -98,9 +98,9 @@ def _is_own(assignment: Assignment, chat: Chat) -> bool:
 
 
 def _require_reach(assignment: Assignment, target: str) -> None:
-    if not (
-        assignment.is_vouched_for or "messaging" in toolsets.expand(assignment.owner.role.toolsets)
-    ):
+    if assignment.is_vouched_for:
+        return
+    if "messaging" not in toolsets.expand(assignment.owner.role.toolsets):
         raise Forbidden(_("Delivering to %r needs the toolset named messaging.") % target[:80])
 
 

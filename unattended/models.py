@@ -84,6 +84,10 @@ class Assignment(models.Model):
     def __str__(self) -> str:
         return self.pk  # Not the name: that is someone's own words, and this goes into audit rows.
 
+    @staticmethod
+    def lock(assignment_id: str) -> "Assignment":
+        return Assignment.objects.select_for_update(no_key=True).get(pk=assignment_id)
+
     def speaking(self) -> AbstractContextManager[None]:
         return languages.speaking(self.owner.language, self.language)
 

@@ -22,13 +22,18 @@ SETTLED_AT_ONCE = 200
 
 
 def send(
-    run: Run, text: str, turn_id: int | None, *, is_confined: bool = True, but: Collection[str] = ()
+    run: Run,
+    text: str,
+    turn_id: int | None,
+    *,
+    is_confined: bool = True,
+    skipping: Collection[str] = (),
 ) -> None:
     """Confined, it goes only to those for whom it was written, whatever the targets now are."""
     assignment, trigger = run.assignment, triggers.of(run.assignment)
     files = list(Attachment.objects.filter(turn=turn_id, message=None)) if turn_id else []
     has_moved = is_confined and trigger.audience(assignment) != run.audience
-    done = set(but)
+    done = set(skipping)
     for target, found in _destinations(run):
         if isinstance(found, Refused):
             _refuse(run, target, str(found))

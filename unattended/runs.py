@@ -144,6 +144,7 @@ def end(run: Run, state: str, cause: str = "") -> None:
     if state == State.FAILED:
         alerts.report_failure(run, "run", _("failed. %s") % cause)
     if had_begun or state == State.FAILED:
-        assignment = alerts.lock(run.assignment_id)  # Or a run queued just now could be missed.
+        # Locked, or a run that was queued just now could be missed.
+        assignment = Assignment.lock(run.assignment_id)
         if waiting := assignment.runs.filter(state=State.QUEUED).order_by("due_at").first():
             begin(waiting)

@@ -29,7 +29,8 @@ def follow_admission(assignment: Assignment) -> None:
     roles = [_role(identity, assignment.origin_chat) for identity in owner.identities.all()]
     if owner.is_service and not roles:  # Its keys let it in.
         return
-    if (role := Role.MEMBER if Role.MEMBER in roles else next(filter(None, roles), None)) is None:
+    role = Role.MEMBER if Role.MEMBER in roles else next(filter(None, roles), None)
+    if role is None:
         raise Forbidden(_("Its owner is no longer paired or on an allowlist."))
     accounts.follow_admission(owner, role, via=assignment.source)
 

@@ -61,9 +61,8 @@ def save_route(route: Route, *, by: Actor) -> str:
 def _check(route: Route) -> None:
     secret = route.effective_secret
     if len(secret) < SHORTEST_SECRET or secret == "INSECURE_NO_AUTH":  # noqa: S105
-        raise ValidationError(
-            {"secret": _("Give a secret of %d or more characters.") % SHORTEST_SECRET}
-        )
+        problem = _("Give a secret of %d or more characters.") % SHORTEST_SECRET
+        raise ValidationError({"secret": problem})
     try:
         if route.scheme == signatures.Scheme.STANDARD:
             signatures.standard_key(secret)
@@ -136,7 +135,9 @@ def remove_subscription(subscription: Subscription, *, by: Actor) -> None:
 
 def try_subscription(subscription: Subscription, *, by: Actor) -> None:
     by.require(Right.MANAGE_WEBHOOKS)
-    if error := loop.run(posts.attempt(posts.for_subscription(subscription, "ping", {})))[0]:
+    ping = posts.for_subscription(subscription, "ping", {})
+    error, _may_pass = loop.run(posts.attempt(ping))
+    if error:
         raise Refused(error)
 
 

@@ -20,9 +20,8 @@ from webhooks.models import Post, Subscription, Topic
 
 def announce(topic: Topic, about: object, /, **data: Any) -> None:
     """Call inside the transaction that made it so. Each `about` is announced once."""
-    listening = (
-        each for each in Subscription.objects.filter(is_enabled=True) if topic in each.topics
-    )
+    enabled = Subscription.objects.filter(is_enabled=True)
+    listening = (each for each in enabled if topic in each.topics)
     made = [posts.for_subscription(each, topic, data, f"{topic} {about}") for each in listening]
     Post.objects.bulk_create(made, ignore_conflicts=True)
 
@@ -35,10 +34,8 @@ def on_pairing(request: PairingRequest, **_signal: Any) -> None:
 @receiver(question_asked)
 def on_question(question: Question, **_signal: Any) -> None:
     if question.is_approval:
-        person, rules = question.turn.author_id, question.rules
-        announce(
-            Topic.APPROVAL_WAITING, question.pk, approval=question.pk, person=person, rules=rules
-        )
+        facts = {"person": question.turn.author_id, "rules": question.rules}
+        announce(Topic.APPROVAL_WAITING, question.pk, approval=question.pk, **facts)
 
 
 @receiver(turn_finished)

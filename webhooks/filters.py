@@ -55,9 +55,8 @@ def _listed_in(name: str) -> set[str]:
             return set(map(as_text, json.loads(text)))
     except (OSError, ValueError, RecursionError) as error:
         why = getattr(error, "strerror", None) or error
-        raise Refused(
-            _("filters/%(name)s cannot be read: %(why)s.") % {"name": name, "why": why}
-        ) from None
+        problem = _("filters/%(name)s cannot be read: %(why)s.")
+        raise Refused(problem % {"name": name, "why": why}) from None
     return {line.strip().strip("\"'") for line in text.splitlines()} - {""}
 
 

@@ -121,9 +121,8 @@ class Subscription(models.Model):
         try:
             validate_base_url(self.url.partition("?")[0])
         except ValidationError:
-            raise ValidationError(
-                {"url": _("Give an address such as https://host/path.")}
-            ) from None
+            problem = _("Give an address such as https://host/path.")
+            raise ValidationError({"url": problem}) from None
 
     @property
     def host(self) -> str:

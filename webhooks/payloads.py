@@ -15,6 +15,7 @@ from hermes_core.text import storable
 
 ABSENT = object()
 FIELD = re.compile(r"\{([\w.-]{1,200})\}")
+INDEX = re.compile("[0-9]{1,9}")
 LONGEST_VALUE = 4000
 LONGEST_FILLED = 60_000
 DEEPEST = 100
@@ -57,9 +58,7 @@ def find(value: Any, path: str) -> Any:
     for step in filter(None, path.split(".")):
         if isinstance(value, dict) and step in value:
             value = value[step]
-        elif (
-            isinstance(value, list) and re.fullmatch("[0-9]{1,9}", step) and int(step) < len(value)
-        ):
+        elif isinstance(value, list) and INDEX.fullmatch(step) and int(step) < len(value):
             value = value[int(step)]
         else:
             return ABSENT
@@ -74,12 +73,9 @@ def fill(template: str, body: Any, event: str, quote: Callable[[str], str] = str
     """One pass, so that a value is never read as a template. An unknown field stays as written."""
 
     @cache
-    def value_of(path: str) -> str | None:
+    def value_of(path: str) -> str:
         found = {"__raw__": body, "event_type": event}.get(path, ABSENT)
         found = find(body, path) if found is ABSENT else found
-        return None if found is ABSENT else quote(as_text(found)[:LONGEST_VALUE])
+        return f"{{{path}}}" if found is ABSENT else quote(as_text(found)[:LONGEST_VALUE])
 
-    filled = FIELD.sub(
-        lambda field: text if (text := value_of(field[1])) is not None else field[0], template
-    )
-    return filled[:LONGEST_FILLED]
+    return FIELD.sub(lambda field: value_of(field[1]), template)[:LONGEST_FILLED]

@@ -16,7 +16,7 @@ from django.utils.translation import gettext as _
 from accounts.actor import Actor
 from hermes_core.errors import Refused, TryAgain
 from hermes_core.text import storable
-from unattended import alerts, runs
+from unattended import runs
 from unattended.actions import send_again
 from unattended.models import Run
 from webhooks import filters, payloads
@@ -56,15 +56,13 @@ class Event:
         named += [payloads.find(self.body, name) for name in ("event_type", "type")]
         return storable(next((n for n in named if n and isinstance(n, str)), "unknown"))[:100]
 
-    def id(self, signed_id: str, *, is_stand_in: bool) -> str:
-        """The sender's own, which stays the same when it tries again. A stand-in does not."""
+    def key(self, signed_id: str, *, changes_on_retry: bool) -> str:
+        """The sender's own id, which stays the same when it tries again."""
         given = next(filter(None, map(self.headers.get, ID_HEADERS)), "")
-        found = ((given or signed_id) if is_stand_in else (signed_id or given)) or uuid.uuid4().hex
-        return (
-            found
-            if len(found) <= 255 and found.isprintable()
-            else sha256(found.encode()).hexdigest()
-        )
+        best_first = (given, signed_id) if changes_on_retry else (signed_id, given)
+        found = next(filter(None, best_first), uuid.uuid4().hex)
+        is_storable = len(found) <= 255 and found.isprintable()
+        return found if is_storable else sha256(found.encode()).hexdigest()
 
 
 def why_ignored(route: Route, event: Event) -> str:
@@ -78,7 +76,7 @@ def why_ignored(route: Route, event: Event) -> str:
 @transaction.atomic
 def take(route: Route, event: Event, key: str, *, is_limited: bool = True) -> Run:
     """Raises `Duplicate`, or `TryAgain` past the route's rate."""
-    alerts.lock(route.pk)
+    Route.lock(route.pk)
     if earlier := route.runs.filter(key=key).first():
         raise Duplicate(earlier)
     run = Run(assignment=route, key=key, event=event.type, payload=vars(event))

@@ -49,7 +49,7 @@ def _receive(route: Route, request: HttpRequest) -> JsonResponse:
         )
         event = receiving.Event.of(request, body)
         is_by_time = route.scheme == signatures.Scheme.TIMESTAMPED
-        key = event.id(signed_id, is_stand_in=is_by_time)
+        key = event.key(signed_id, changes_on_retry=is_by_time)
         about = {"route": route.slug, "event": event.type, "delivery_id": key}
         run = receiving.take(route, event, key)
     except receiving.Duplicate as duplicate:

@@ -1,0 +1,25 @@
+"""What becomes of a person's jobs when they are disabled or erased."""
+
+from typing import Any
+
+from django.dispatch import receiver
+from django.utils.translation import gettext as _
+
+from accounts.actor import Actor
+from accounts.models import User
+from accounts.signals import person_disabled, person_erased
+from cronjobs import actions
+from cronjobs.models import SOURCE, Job
+from unattended import actions as unattended
+
+
+@receiver(person_disabled)
+def pause_theirs(person: User, **_signal: Any) -> None:
+    for job in Job.objects.filter(owner=person, state=Job.State.SCHEDULED):
+        actions.halt(job, _("Its owner was disabled."))
+
+
+@receiver(person_erased)
+def remove_theirs(person: User, **_signal: Any) -> None:
+    for job in Job.objects.filter(owner=person):
+        unattended.remove(job, "job", by=Actor.operator(SOURCE))
