@@ -148,7 +148,7 @@ def read_at_start():
     given = {"HERMES_MODEL": "m", "OPENAI_API_KEY": "key", "TELEGRAM_BOT_TOKEN": "1:token"}
     preparation.apply_environment(env := Asked(given | {"TELEGRAM_HOME_CHANNEL": "1"}))
     custom = agent.key_and_address(Asked({"CUSTOM_BASE_URL": "set"}), CUSTOM)
-    listeners = [*serve.FURTHER, "TELEGRAM_WEBHOOK"]
+    listeners = [*serve.FURTHER_PORTS, "TELEGRAM_WEBHOOK"]
     ends = {f"{name}_{end}" for name in listeners for end in ("HOST", "PORT")}
     return {name for name in env.names if re.fullmatch(NAME, name)} | {*ends, *custom}
 

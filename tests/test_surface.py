@@ -74,7 +74,7 @@ def variables():
     env = Asked({"TELEGRAM_BOT_TOKEN": "1:token", "HERMES_MODEL": "m", "OPENAI_API_KEY": "key"})
     preparation.apply_environment(env)
     yield from filter(str.isupper, env.names)
-    yield from (f"{prefix}_{end}" for prefix in serve.FURTHER for end in ("HOST", "PORT"))
+    yield from (f"{prefix}_{end}" for prefix in serve.FURTHER_PORTS for end in ("HOST", "PORT"))
     for adapter in map(adapters.load, adapters.kinds()):
         for names in (
             *adapter.settings_form.variables.values(),
