@@ -115,10 +115,10 @@ class Events(Assembly):
             case "text_delta":
                 self.write(delta["text"])
             case "input_json_delta" if "arguments" in block:
-                block["arguments"] += delta["partial_json"]
+                self.extend_call(block, delta["partial_json"])
             case "thinking_delta":
                 block["thinking"] += delta["thinking"]
-                self.reasoning.append(delta["thinking"])
+                self.think(delta["thinking"])
             case "signature_delta":
                 block["signature"] = delta["signature"]
 

@@ -32,7 +32,18 @@ class Assembly:
     def write(self, text: str) -> None:
         self._on_text(storable(text))
         self._text.append(text)
-        self._size += len(text)
+        self._grow(text)
+
+    def think(self, text: str) -> None:
+        self._grow(text)
+        self.reasoning.append(text)
+
+    def extend_call(self, call: ToolCall, arguments: str) -> None:
+        self._grow(arguments)
+        call["arguments"] += arguments
+
+    def _grow(self, piece: str) -> None:
+        self._size += len(piece)
         if self._size > LONGEST_REPLY:
             raise ModelError(_("Its reply did not end."))
 

@@ -68,7 +68,7 @@ class Chunks(Assembly):
         for part in [{"text": content}] if isinstance(content, str) else content:
             self.write(part.get("text") or "")
         if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-            self.reasoning.append(str(reasoning))
+            self.think(str(reasoning))
         for detail in delta.get("reasoning_details") or []:
             self._add_detail(detail)
         for part in delta.get("tool_calls") or []:
@@ -90,7 +90,7 @@ class Chunks(Assembly):
         if call is None or (name and _is_another(call, call_id, arguments)):
             call = self._call_at[index] = self.begin_call()
         call["id"], call["name"] = call["id"] or call_id, call["name"] or name or ""
-        call["arguments"] += arguments
+        self.extend_call(call, arguments)
         if extra := part.get("extra_content"):  # Gemini's thought signature.
             self.items.append({"call": self.calls.index(call), "extra_content": extra})
 

@@ -65,7 +65,7 @@ class Events(Assembly):
             case "response.output_text.delta" | "response.refusal.delta":
                 self.write(event["delta"])
             case "response.reasoning_summary_text.delta":
-                self.reasoning.append(event["delta"])
+                self.think(event["delta"])
             case "response.output_item.done":
                 self._add_item(event["item"])
             case "response.completed" | "response.incomplete":
@@ -76,7 +76,7 @@ class Events(Assembly):
 
     def _add_item(self, item: Item) -> None:
         if item["type"] == "function_call":
-            self.begin_call(item["call_id"], item["name"])["arguments"] = item["arguments"]
+            self.extend_call(self.begin_call(item["call_id"], item["name"]), item["arguments"])
         elif item["type"] == "reasoning" and item.get("encrypted_content"):
             kept = {
                 "summary": item.get("summary", []),
