@@ -54,7 +54,8 @@ def give(run: Run, reply: Reply, bill: Bill) -> None:
 
 def _gather_files(run: Run, text: str, files: list[Attachment]) -> list[str]:
     problems = []
-    for count, path in enumerate(control.named_files(text)):
+    # One refusal speaks for all that are too many.
+    for count, path in enumerate(control.named_files(text)[: MOST_FILES + 1]):
         try:
             if count >= MOST_FILES:
                 raise Refused(_("An answer carries at most %d files.") % MOST_FILES)

@@ -5,6 +5,7 @@ import pytest
 
 from accounts.actions import save_person
 from accounts.actor import Actor
+from accounts.models import Role
 from agent.models import Note, UsageRecord
 from agent.tools import registry
 from hermes_core import leases
@@ -165,9 +166,18 @@ def test_disabling_a_person_stops_their_running_turn(agent, member, model):
     assert settled(turn).state == "stopped"
 
 
-def test_a_reply_that_never_ends_is_cut_off(ask, model):
-    model.will_say(*["again " * 10_000] * 17, model.pause())
+@pytest.mark.parametrize("part", ["content", "reasoning", "arguments"])
+def test_a_reply_that_never_ends_is_cut_off(ask, model, part):
+    words = "again " * 10_000
+    piece = call("todo", words, call_id="1") if part == "arguments" else delta(**{part: words})
+    model.will_say(*[piece] * 17)
     assert "did not end" in ask("Go").error
+
+
+def test_one_line_speaks_for_all_the_files_that_are_too_many(ask, model):
+    Role.objects.update(toolsets=["todo"])  # So that no sandbox is asked for each.
+    model.will_say(*(f"MEDIA:{number}.png\n" for number in range(100)))
+    assert ask("Go").messages.last().content.count("at most 20 files") == 1
 
 
 def test_news_cannot_keep_the_agent_awake_for_ever(member):
