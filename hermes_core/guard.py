@@ -106,7 +106,7 @@ async def fetch(url: str, most_bytes: int) -> Fetched:
         async with asyncio.timeout(FETCH_SECONDS), client() as http:
             request = http.build_request("GET", url)
             # Followed here, because httpx would read each redirect's body, however long.
-            for _hop in range(MOST_REDIRECTS):
+            for _hop in range(1 + MOST_REDIRECTS):
                 response = await http.send(request, stream=True)
                 if response.next_request is None:
                     return await _read(response, most_bytes)

@@ -7,6 +7,8 @@ from hermes_core.errors import Refused
 from hermes_core.guard import Fetched
 
 MOST_PAGES = 300
+# Finding the article takes seconds past the first, and styles take quadratic memory.
+MOST_TAGS, MOST_STYLED_TAGS = 100_000, 10_000
 TEXTUAL = ("text/", "json", "xml", "javascript", "yaml")
 
 
@@ -30,7 +32,15 @@ def _decoded(fetched: Fetched) -> str:
 def _from_html(page: str | bytes, url: str) -> str:
     import trafilatura
 
-    text = trafilatura.extract(page, url, output_format="markdown", include_links=True)
+    text = None
+    if (tags := page.count("<") if isinstance(page, str) else page.count(b"<")) <= MOST_TAGS:
+        text = trafilatura.extract(
+            page,
+            url,
+            output_format="markdown",
+            include_links=True,
+            include_formatting=tags <= MOST_STYLED_TAGS,
+        )
     if not (text := text or trafilatura.html2txt(page)):
         raise Refused("It has no text. It may need scripts to run: try the browser.")
     return text

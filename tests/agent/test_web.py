@@ -84,6 +84,25 @@ def test_a_private_address_is_refused_by_name_by_number_and_after_a_redirect(use
     assert intranet.visits == []
 
 
+def test_ten_redirects_are_followed(use, web):
+    web.page("/0", "Here", "text/plain")
+    web.pages |= {f"/{n + 1}": (b"", 302, {"Location": f"/{n}"}) for n in range(11)}
+    ten, eleven = use("web_extract", urls=[f"{web.url}/10", f"{web.url}/11"])["results"]
+    assert (ten["content"], "redirects more" in eleven["error"]) == ("Here", True)
+
+
+@pytest.mark.parametrize(
+    ("tags", "has_styles", "has_links"),
+    [(0, True, True), (reading.MOST_STYLED_TAGS, False, True), (reading.MOST_TAGS, False, False)],
+)
+def test_a_page_of_many_tags_is_read_more_plainly(tags, has_styles, has_links):
+    words = "<b>Fresh</b> cheese is sold at <a href='/shop'>the shop</a> on every day of the week. "
+    page = f"<html><body><article><p>{words * 5}</p></article>{'<!---->' * tags}</body></html>"
+    text = reading.text_of(guard.Fetched("http://example.com/", "text/html", None, page.encode()))
+    assert "cheese is sold" in text
+    assert ("**Fresh**" in text, "/shop" in text) == (has_styles, has_links)
+
+
 def test_endless_or_huge_pages_are_refused(use, web):
     web.pages["/loop"] = (b"", 302, {"Location": "/loop"})
     bomb = web.page("/bomb", gzip.compress(bytes(20 * 2**20)), **{"Content-Encoding": "gzip"})
