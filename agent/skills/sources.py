@@ -155,8 +155,10 @@ def _collect(entries: Iterable[Entry]) -> Found:
     files = _read(entries)
     documents = {path.parent: path for path in sorted(files) if path.name.lower() == "skill.md"}
     support: dict[PurePosixPath, dict[str, bytes]] = {folder: {} for folder in documents}
+    depths = sorted({len(folder.parts) for folder in documents}, reverse=True)
     for path in files.keys() - documents.values():
-        if (folder := next((up for up in path.parents if up in documents), None)) is not None:
+        above = (PurePosixPath(*path.parts[:depth]) for depth in depths if depth < len(path.parts))
+        if (folder := next((up for up in above if up in documents), None)) is not None:
             support[folder][str(path.relative_to(folder))] = files[path]
 
     found = Found()
