@@ -5,6 +5,7 @@ import re
 import pytest
 
 from agent.models import McpServer
+from agent.sandbox.inside import files
 from agent.workspaces import patching
 from hermes_core.errors import Refused
 
@@ -112,3 +113,9 @@ def test_globs_take_braces_and_any_depth(use):
 def test_an_ordinary_word_among_credentials_is_not_hidden(use):
     McpServer.objects.create(name="stock", command="x", credentials={"NODE_ENV": "production"})
     assert use("terminal", command="echo production")["output"] == "production"
+
+
+def test_a_long_line_is_cut_and_counts_as_one(tmp_path):
+    (path := tmp_path / "long").write_text(f"{'a' * 2000}\r\n{'b' * 2001}\n{'c' * 3 * 2**20}\nd")
+    lines = [f"1|{'a' * 2000}", f"2|{'b' * 2000} [line cut]", f"3|{'c' * 2000} [line cut]", "4|d"]
+    assert files.page(str(path), 1, 10) == {"content": "\n".join(lines), "total_lines": 4}

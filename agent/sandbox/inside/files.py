@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 MISSING = 3  # An exit status.
 LONGEST_LINE = 2000
@@ -57,6 +57,14 @@ def is_binary(file: Path) -> bool:
         return b"\0" in opened.read(4096)
 
 
+def beginnings_of_lines(file: IO[str]) -> Iterator[str]:
+    """A line may be larger than memory."""
+    while rest := file.readline(LONGEST_LINE + 1):
+        yield rest
+        while rest and not rest.endswith("\n"):
+            rest = file.readline(2**20)
+
+
 def page(path: str, offset: int, limit: int) -> dict[str, Any]:
     if is_binary(file := regular(path)):
         sys.exit(
@@ -64,8 +72,8 @@ def page(path: str, offset: int, limit: int) -> dict[str, Any]:
         )
     shown: list[str] = []
     number = size = 0
-    with file.open(encoding="utf-8-sig", errors="replace") as lines:
-        for number, line in enumerate(lines, 1):
+    with file.open(encoding="utf-8-sig", errors="replace") as opened:
+        for number, line in enumerate(beginnings_of_lines(opened), 1):
             if number >= offset and len(shown) < limit and size < PAGE_CHARACTERS:
                 line = line.rstrip("\n")
                 cut = " [line cut]" if len(line) > LONGEST_LINE else ""
