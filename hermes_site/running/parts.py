@@ -33,14 +33,16 @@ def web(*listeners: socket.socket, drain_seconds: float = 0) -> Iterator[None]:
     from twisted.internet import reactor
 
     from hermes_site.asgi import application
+    from hermes_site.running.bodies import BoundedFactory
 
     ports: list[Any] = []
 
     def serve_on_listener() -> None:
         # daphne's own way to adopt a socket knows only IPv4.
+        factory = BoundedFactory(server)
         for listener in listeners:
             listener.setblocking(False)
-            port = reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
+            port = reactor.adoptStreamPort(listener.fileno(), listener.family, factory)
             ports.append(port)
             listener.close()  # Twisted has a copy, and closing that must refuse new connections.
 
