@@ -5,6 +5,12 @@ from datetime import timedelta
 from pathlib import Path
 from pkgutil import resolve_name
 
+import pytest
+
+from accounts.models import ApiKey, Role
+from gateway.models import Platform
+from webhooks.models import Route
+
 PAGE = Path(__file__).parents[1] / "docs/limits.md"
 UNITS = {"KB": 2**10, "MB": 2**20, "minute": 60, "hour": 3600}
 FIGURE = re.compile(rf"([0-9][0-9,.]*)(?: ({'|'.join(UNITS)}))?")
@@ -44,24 +50,30 @@ A button's label | gateway.outbound.choices | LONGEST_LABEL
 Calls that run at once | agent.tools.calls | MOST_AT_ONCE
 A result; | agent.workspaces.overflow | LONGEST_RESULT LONGEST_OUTPUT
 A command, code | agent.tools.terminal | LONGEST_COMMAND
+A command that is not | agent.tools.terminal | LONGEST_WAIT_SECONDS
 A command that needs | agent.consent.approvals | LONGEST_SHOWN
 Background commands | agent.workspaces.background | MOST_RUNNING LONGEST_SECONDS
+A background command's | agent.workspaces.background | KEPT_CHARACTERS
 A sandbox's connections | agent.sandbox.job | MOST_CONNECTIONS
 Calls to tools | agent.tools.code | MOST_CALLS LARGEST_CALL
 A file operation | agent.workspaces.workspace | SECONDS LARGEST_RESULT
-`read_file` | agent.sandbox.inside.files | LONGEST_LINE
+`read_file` | agent.sandbox.inside.files | LONGEST_LINE PAGE_CHARACTERS
 `patch` | agent.workspaces.patching | LARGEST_FILE MOST_FILES MOST_HUNKS
 `search_files` | agent.sandbox.inside.files | LARGEST_SEARCHED MOST_SPELLINGS
 `web_extract` | agent.tools.web | LARGEST_PAGE
+`web_extract` | agent.web.reading | MOST_PAGES
+Tags in a web page | agent.web.reading | MOST_TAGS MOST_STYLED_TAGS
 Fetching an address | hermes_core.guard | MOST_REDIRECTS FETCH_SECONDS
 An image or recording | agent.media | LARGEST_FILE
 The browser | agent.web.browser | MOST_TABS IDLE_SECONDS
 MCP servers | agent.mcp.connections | MOST_TOOLS MOST_OPEN
 Subagents | agent.tools.delegation | MOST_AT_ONCE
+A subagent's report | agent.tools.delegation | LONGEST_REPORT
 `todo` | agent.tools.todo | MOST_ITEMS LONGEST_ITEM
 A workspace | agent.workspaces.checkpoints | LARGEST_WORKSPACE
 `SKILL.md` | agent.skills.document | LONGEST LONGEST_FRONT LONGEST_DESCRIPTION
 A skill's files | agent.skills.actions | MOST_FILES MOST_BYTES MOST_SKILLS
+The index of skills | agent.skills.library | INDEX_CHARACTERS
 A source of skills | agent.skills.sources | LARGEST MOST_ENTRIES LONGEST_PATH CLONE_SECONDS
 A person's jobs | cronjobs.actions | MOST_JOBS
 A schedule | cronjobs.schedules | LONGEST
@@ -75,11 +87,14 @@ A value in a template | webhooks.payloads | LONGEST_VALUE LONGEST_FILLED
 A GitHub comment | webhooks.destinations | LONGEST_COMMENT
 A subscriber's answer | webhooks.posts | ANSWER_SECONDS
 A request's body | hermes_site.settings | DATA_UPLOAD_MAX_MEMORY_SIZE
+A request's body | mcp.server.transport_security | DEFAULT_MAX_REQUEST_BODY_SIZE
+Any body | hermes_site.running.bodies | LARGEST
 REST: nesting | accounts.rest | MOST_NAMES
 `Idempotency-Key` | accounts.repeats | LONGEST_KEY
 OpenAI API: messages | gateway.doors.programs.content | MOST_MESSAGES MOST_PARTS
 OpenAI API: an image's | gateway.doors.programs.content | LONGEST_ADDRESS
 OpenAI API: an image's | gateway.doors.programs.turns | LONGEST_NAME
+The MCP server | gateway.doors.mcp_server.tools | LONGEST_TEXT
 A search in the console | accounts.console.page | LONGEST_SEARCH
 A transcript | sessions.admin | MESSAGES_SHOWN LONGEST_SHOWN
 The usage report | hermes_site.console.usage | MOST_ROWS
@@ -87,11 +102,15 @@ A frame on a socket | gateway.sockets | LARGEST_FRAME
 Frames waiting | gateway.sockets | MOST_WAITING
 JSON from a platform | gateway.contract.frames | DEEPEST MOST_DIGITS
 A chat's, sender's | gateway.contract.incoming | LONGEST_ID
+A WeCom app's | gateway.platforms.wecom_callback.adapter | LARGEST_CALLBACK
+Feishu events | gateway.platforms.feishu.connection | MOST_UNFINISHED
+A mail's subject | gateway.platforms.email.letters | LONGEST_SUBJECT
 A mail's structure | gateway.platforms.email.parsing | MOST_PARTS DEEPEST MOST_HEADERS MOST_LINES
 A mail's headers | gateway.platforms.email.parsing | LONGEST_HEADER LONGEST_LABEL ALL_LABELS
 A mail's text | gateway.platforms.email.letters | LONGEST_TEXT MOST_FILES
 `config.yaml` | hermes_site.config.documents | MOST_BYTES
 Nesting in those files | hermes_site.config.documents | DEEPEST MOST_VALUES
+A file given to | hermes_site.cli.ask | LONGEST_FILE
 The wait of | hermes_site.services | START_SECONDS
 Nesting of JSON in an | hermes_site.importing.source | DEEPEST
 A path in a backup | hermes_site.backups.folders | DEEPEST LONGEST_PATH
@@ -112,3 +131,18 @@ def test_each_constant_stands_in_its_row():
             if number not in figures(beginning, page):
                 wrong[f"{module}.{name}"] = number
     assert wrong == {}
+
+
+@pytest.mark.parametrize(
+    ("beginning", "model", "field"),
+    [
+        ("A person's messages", Role, "messages_per_minute"),
+        ("A chat's messages", Platform, "chat_rate"),
+        ("A chat's messages", Platform, "platform_rate"),
+        ("Requests with one", ApiKey, "per_minute"),
+        ("Events at a webhook", Route, "rate_limit"),
+        ("An event's body", Route, "max_body_bytes"),
+    ],
+)
+def test_each_default_stands_in_its_row(beginning, model, field):
+    assert model._meta.get_field(field).default in figures(beginning, PAGE.read_text())

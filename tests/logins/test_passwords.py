@@ -122,6 +122,14 @@ def test_guessing_is_throttled_and_audited_without_what_was_typed(client, member
     assert list(failures) == [("Max", {"address": "127.0.0.1"})] * 5
 
 
+def test_an_address_that_guesses_at_many_logins_waits(client, member):
+    for number in range(10):
+        client.post("/accounts/login/", {"login": f"nobody{number}", "password": "wrong"})
+    assert "Too many" in sign_in(client, member).text
+    sign_in(client, member, REMOTE_ADDR="127.0.0.2")
+    assert is_signed_in(client)
+
+
 def test_a_role_can_need_a_second_factor(member, console):
     client = Client()
 
