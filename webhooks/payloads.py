@@ -78,4 +78,9 @@ def fill(template: str, body: Any, event: str, quote: Callable[[str], str] = str
         found = find(body, path) if found is ABSENT else found
         return f"{{{path}}}" if found is ABSENT else quote(as_text(found)[:LONGEST_VALUE])
 
-    return FIELD.sub(lambda field: value_of(field[1]), template)[:LONGEST_FILLED]
+    filled = ""
+    for place, piece in enumerate(FIELD.split(template)):  # Text and paths, by turns.
+        filled += value_of(piece) if place % 2 else piece
+        if len(filled) >= LONGEST_FILLED:
+            break
+    return filled[:LONGEST_FILLED]

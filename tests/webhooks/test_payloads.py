@@ -41,6 +41,13 @@ def test_githubs_payloads_fill_templates(event, template, filled):
     assert len(payloads.fill("{__raw__}", GITHUB[event], event)) == 4000
 
 
+def test_filling_stops_at_the_limit():
+    read, body = [], ["a" * 5000] * 100
+    template = "".join(f"{{{number}}}" for number in range(100))
+    filled = payloads.fill(template, body, "", lambda text: read.append(text) or text)
+    assert (filled, len(read)) == ("a" * 60_000, 15)
+
+
 def test_a_template_evaluates_nothing():
     left = "{missing} {a.b.9} {text.upper} {a.__class__} {n!r} {n:>9} {{ 1 + 1 }}"
     assert payloads.fill(left, BODY, "") == left
