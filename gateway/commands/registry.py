@@ -182,7 +182,7 @@ def run(words: Words, seat: Seat, depth: int = 0) -> Result:
     if (found := BY_NAME.get(name) or everything(seat).get(name)) is None:
         raise Refused(_("There is no command /%(name)s. Try /help.") % {"name": name})
     if depth > LONGEST_CHAIN:
-        raise Refused(_("/%s is an alias that leads back to itself.") % name)
+        raise Refused(_("Aliases go in a circle, or more than %d in a row.") % LONGEST_CHAIN)
     try:
         if not found.is_open_at(seat):
             raise Forbidden(_("Your role may not use /%s.") % found.name)

@@ -133,7 +133,7 @@ def test_a_custom_command_checks_the_role_by_any_name(maya, ada):
     assert AuditEntry.objects.filter(action="command.refused").count() == 3
     assert not Turn.objects.exists()
     assert ada.asks("/go now") == "Re: Deploy it\n\nnow"
-    assert "leads back to itself" in ada.asks("/loop")
+    assert "in a circle, or more than 5" in ada.asks("/loop")
     with pytest.raises(ValidationError, match="already a command /reset"):
         actions.save_command(CustomCommand("mine", ["reset"], "Mine", "reply", "Hi"), by=by)
 
