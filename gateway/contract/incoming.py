@@ -12,8 +12,9 @@ from gateway.contract.errors import MALFORMED, PlatformError, Unreadable
 
 LONGEST_ID = 255
 SET_ASIDE = "set aside because"  # In a payload that is not for an adapter to read.
-# What is left of "@bot, hello", in full width too. A colon may instead begin an emoji's name.
-AFTER_A_NAME = re.compile(r"\A\s*+(?:[,\u3001\uff0c\uff1a]|:(?![\w+-]+:))\s*+(?=.)")
+# What is left of "@bot, hello", in full width too, and after the colon that some apps add.
+# A colon may instead begin an emoji's name.
+AFTER_A_NAME = re.compile(r"\A\s*+(?:(?::\s*+)?[,\u3001\uff0c\uff1a]|:(?![\w+-]+:))\s*+(?=.)")
 
 
 def _is_id(value: object) -> bool:
