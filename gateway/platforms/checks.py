@@ -23,6 +23,10 @@ def is_recent(timestamp: str, seconds: float) -> bool:
     return bool(is_number) and abs(time.time() - int(timestamp)) <= seconds
 
 
+def without_punctuation(number: str) -> str:
+    return re.sub(r"[ ().-]", "", number)
+
+
 def number_or_name(typed: str) -> str:
     """A phone number without its punctuation, or anything else in lower case."""
-    return re.sub(r"[ ().-]", "", typed) if typed.startswith("+") else typed.lower()
+    return without_punctuation(typed) if typed.startswith("+") else typed.lower()

@@ -7,7 +7,8 @@ from gateway.contract import Json, Line, Locker, RawEvent, parsed
 from gateway.platforms.dingtalk import cards, messages
 from gateway.sockets import Socket
 
-MESSAGES, PRESSES = TOPICS = "/v1.0/im/bot/messages/get", "/v1.0/card/instances/callback"
+MESSAGES, PRESSES = "/v1.0/im/bot/messages/get", "/v1.0/card/instances/callback"
+TOPICS = (MESSAGES, PRESSES)
 PERSON = "person:"
 
 

@@ -165,9 +165,8 @@ class Discord(Adapter):
             file.content.seek(0)
             files = {"files[0]": (file.name, file.content, file.content_type)}
             options = {"data": {"payload_json": json.dumps(body)}, "files": files, "held_for": 60}
-        return events.id_of(
-            await self._api.call("POST /channels/{}/messages", channel_id, **options)
-        )
+        sent = await self._api.call("POST /channels/{}/messages", channel_id, **options)
+        return events.id_of(sent)
 
     async def _start_thread(self, message: Outgoing) -> str | None:
         """The channel to answer in. None for a thread that was deleted, or never ours to start."""

@@ -51,17 +51,15 @@ class Directory:
             return list(member["roles"])
         if not (user := events.user_of(data)) or user.get("bot"):
             return []
-        servers = (
-            [{"id": data["guild_id"]}]
-            if data.get("guild_id")
-            else await self._find("/users/@me/guilds") or []
+        if data.get("guild_id"):
+            servers = [{"id": data["guild_id"]}]
+        else:
+            servers = await self._find("/users/@me/guilds") or []
+        lookups = (
+            self._find("/guilds/{}/members/{}", each["id"], user["id"], lasts=BRIEFLY_SECONDS)
+            for each in servers[:MOST_SERVERS_ASKED]
         )
-        members = await asyncio.gather(
-            *(
-                self._find("/guilds/{}/members/{}", each["id"], user["id"], lasts=BRIEFLY_SECONDS)
-                for each in servers[:MOST_SERVERS_ASKED]
-            )
-        )
+        members = await asyncio.gather(*lookups)
         return [role for member in members if member for role in member["roles"]]
 
     async def _bot_role(self, data: Json) -> str | None:

@@ -159,9 +159,8 @@ class Listener(SessionSocket):
     async def _store(self, name: str, found: list[Json]) -> None:
         # A bot cannot list its direct chats, so we keep them for catching up.
         direct = {DIRECT + each["channel_id"]: True for each in found if not each.get("guild_id")}
-        await self.line.store(
-            [await self._event(name, each) for each in found], self.progress | direct
-        )
+        raw = [await self._event(name, each) for each in found]
+        await self.line.store(raw, self.progress | direct)
 
     async def _event(self, name: str, data: Json) -> RawEvent:
         if name == "MESSAGE_REACTION_ADD":  # It has no id.

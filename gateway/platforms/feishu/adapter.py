@@ -198,9 +198,8 @@ class Feishu(Adapter):
         path, note = path_of(MESSAGES, message_id, "reactions"), f"reaction:{message_id}"
         if emoji in EMOJI_TYPES:
             body = {"reaction_type": {"emoji_type": EMOJI_TYPES[emoji]}}
-            await self.locker.put(
-                note, (await self.api.call("POST", path, json=body))["reaction_id"]
-            )
+            added = await self.api.call("POST", path, json=body)
+            await self.locker.put(note, added["reaction_id"])
         elif emoji:
             raise Rejected(gettext("Feishu's name for %s is not known.") % emoji)
         elif reaction_id := await self.locker.get(note):

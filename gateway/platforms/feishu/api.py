@@ -90,13 +90,12 @@ class OpenApi:
         except Rejected as error:  # They are only advice, and a private deployment may not tell.
             logger.warning("Feishu did not list the app's scopes: %s", error)
             return bot, []
-        return bot, lacking(
-            {
-                scope["scope_name"]
-                for scope in listed["data"].get("scopes") or []
-                if scope["grant_status"] == 1 and scope.get("scope_type") != "user"
-            }
-        )
+        granted = {
+            scope["scope_name"]
+            for scope in listed["data"].get("scopes") or []
+            if scope["grant_status"] == 1 and scope.get("scope_type") != "user"
+        }
+        return bot, lacking(granted)
 
     async def call(self, method: str, path: str, **options: Any) -> Json:
         token = await self._token.get()

@@ -64,13 +64,13 @@ class HomeAssistant(Adapter):
             if attributes.get(name)
         )
         change = f"changed from {_quoted(payload['before'])} to {_quoted(state['state'])}"
+        report = f"[{at:%Y-%m-%d %H:%M:%S}] {state['entity_id']} {change}"
         return Incoming(
             chat_id=CHAT_ID,
             sender_id=SENDER_ID,
             sender_name=self.label,
             is_bot=True,
-            text=f"[{at:%Y-%m-%d %H:%M:%S}] {state['entity_id']} {change}"
-            + (details and f" ({details})"),
+            text=f"{report} ({details})" if details else report,
             sent_at=at,
         )
 
@@ -85,9 +85,8 @@ class HomeAssistant(Adapter):
         )
         answer = http.json_of(response)
         if not response.is_success:
-            raise api.refusal_of(response.status_code) or http.error_of(
-                response, answer.get("message", "")
-            )
+            said = answer.get("message", "")
+            raise api.refusal_of(response.status_code) or http.error_of(response, said)
         return notification_id
 
 

@@ -84,9 +84,8 @@ class Listener(Dialogue, Socket):
     def _report(self, entity_id: str) -> RawEvent:
         state, before = self._held.pop(entity_id), self._known[entity_id]["state"]
         self._remember(entity_id, state["state"], time.time())
-        return RawEvent(
-            f"{entity_id} {state.get('last_changed')}", {"before": before, "now": state}
-        )
+        key = f"{entity_id} {state.get('last_changed')}"
+        return RawEvent(key, {"before": before, "now": state})
 
     def _remember(self, entity_id: str, value: str, reported_at: float) -> None:
         self._known[entity_id] = {"state": value, "reported_at": reported_at}

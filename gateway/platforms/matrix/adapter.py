@@ -1,6 +1,6 @@
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from importlib import import_module
@@ -67,8 +67,8 @@ class Matrix(Adapter):
     _signed_in: Homeserver | None = None
     _keys: "Keys | None" = None
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, settings: Mapping[str, Any], account_name: str = "") -> None:
+        super().__init__(settings, account_name)
         self._encrypted_rooms: set[str] = set()
 
     @classmethod
@@ -99,7 +99,7 @@ class Matrix(Adapter):
         encryption = await self._import_encryption()
         server = await self._resume() or await self._log_in()
         if encryption and server != self._signed_in:
-            self._sign_out()
+            self._forget_login()
             self._keys = keys = await encryption.Keys.load(server, self.locker, self.settings)
             await keys.publish()
         self._signed_in = server
@@ -111,10 +111,10 @@ class Matrix(Adapter):
             raise NotSent(gettext("Our device was signed out. We will sign in again.")) from error
 
     async def aclose(self) -> None:
-        self._sign_out()
+        self._forget_login()
         await super().aclose()
 
-    def _sign_out(self) -> None:
+    def _forget_login(self) -> None:
         if self._keys:
             self._keys.close()
         self._signed_in = self._keys = None
@@ -220,10 +220,8 @@ class Matrix(Adapter):
         if (rules := await self._encryption_of(room_id)) is not None:
             if not self._keys:
                 raise NotSent(gettext("We are not signed in to the homeserver yet."))
-            kind, content = (
-                events.ENCRYPTED,
-                await self._keys.encrypt(room_id, rules, kind, content),
-            )
+            content = await self._keys.encrypt(room_id, rules, kind, content)
+            kind = events.ENCRYPTED
         sent = await self._server.put("rooms", room_id, "send", kind, transaction_id, json=content)
         return str(sent["event_id"])
 

@@ -48,10 +48,10 @@ class Homeserver:
             "password": password,
             "initial_device_display_name": "Hermes",
         }
+        if device_id:
+            login["device_id"] = device_id
         try:
-            found = await self.post(
-                "login", json=login | ({"device_id": device_id} if device_id else {})
-            )
+            found = await self.post("login", json=login)
         except Rejected as error:
             problem = _("The homeserver did not accept the user id and password (%s).")
             raise BadCredentials(problem % without(password, str(error))) from None

@@ -19,9 +19,8 @@ class Room:
 
     def update(self, state: Iterable[Json]) -> None:
         for event in state:
-            self._state.setdefault(event["type"], {})[event["state_key"]] = part_of(
-                event, "content"
-            )
+            of_its_type = self._state.setdefault(event["type"], {})
+            of_its_type[event["state_key"]] = part_of(event, "content")
 
     def _says(self, kind: str, field: str, about: str = "") -> str:
         return str(self._state.get(kind, {}).get(about, {}).get(field) or "")

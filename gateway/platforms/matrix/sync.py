@@ -83,10 +83,11 @@ class Sync:
             wait = LONG_POLL_SECONDS
 
     def _invitations(self, changes: Json) -> Json:
-        return {f"invited:{room_id}": None for room_id in changes.get("leave", {})} | {
-            f"invited:{room_id}": rooms.invited_by(invitation, self._server.user_id)
-            for room_id, invitation in changes.get("invite", {}).items()
-        }
+        """Notes: who has invited us to each room, and none for a room that we have left."""
+        notes: Json = {f"invited:{room_id}": None for room_id in changes.get("leave", {})}
+        for room_id, invitation in changes.get("invite", {}).items():
+            notes[f"invited:{room_id}"] = rooms.invited_by(invitation, self._server.user_id)
+        return notes
 
     async def _accept_invitations(self) -> None:
         reported = set()

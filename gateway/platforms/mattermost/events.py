@@ -109,8 +109,8 @@ def _quote(event: Json) -> Quote | None:
 
 def _files(post: Json) -> list[IncomingFile]:
     described = {file["id"]: file for file in post.get("metadata", {}).get("files", [])}
-    return [
-        IncomingFile(file_id, file.get("name", "file"), file.get("size", 0))
-        for file_id in post.get("file_ids") or []
-        for file in [described.get(file_id, {})]
-    ]
+    return [_file(file_id, described.get(file_id, {})) for file_id in post.get("file_ids") or []]
+
+
+def _file(file_id: str, details: Json) -> IncomingFile:
+    return IncomingFile(file_id, details.get("name", "file"), details.get("size", 0))

@@ -126,7 +126,7 @@ class Signal(Adapter):
             if CHATTER.isdisjoint(envelope := event["envelope"]):
                 key = f"{envelope.get('sourceUuid')}:{envelope['timestamp']}"
                 # One that could not be decrypted may be sent again, with the same time.
-                events.append(RawEvent(key + "!" * ("exception" in event), event))
+                events.append(RawEvent(f"{key}!" if "exception" in event else key, event))
         await line.store(events, {CURSOR: event_id} if events and event_id else {})
         if mix_up:
             raise BadCredentials(mix_up)

@@ -128,12 +128,7 @@ class WebApi:
         code = without(self._token, str(answer.get("error", "")))
         said = f"{method}: {code}"
         if code in BAD_TOKEN:
-            return BadCredentials(
-                _("Slack did not accept the app-level token (%s). Make one in Basic Information.")
-                % code
-                if self._token.startswith("xapp-")
-                else _("Slack did not accept the bot token (%s). Copy it from Install App.") % code
-            )
+            return BadCredentials(self._advice_on_token() % code)
         if code == "missing_scope":
             problem = _("%(method)s needs the scope %(scope)s. Add it, and reinstall the app.")
             problem %= {"method": method, "scope": answer.get("needed")}
@@ -147,3 +142,10 @@ class WebApi:
         if code == "not_in_channel":
             return Rejected(_("The bot is not in that channel. Add it with /invite."))
         return Rejected(said)
+
+    def _advice_on_token(self) -> str:
+        if self._token.startswith("xapp-"):
+            return _(
+                "Slack did not accept the app-level token (%s). Make one in Basic Information."
+            )
+        return _("Slack did not accept the bot token (%s). Copy it from Install App.")

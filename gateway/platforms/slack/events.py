@@ -124,9 +124,8 @@ class Reader:
     def _text(self, message: Json) -> str:
         # Alerts from other apps often have all their words in attachments.
         cards = message.get("attachments", []) if message.get("bot_id") else []
-        return self._words(
-            "\n".join([message.get("text", ""), *(card.get("fallback", "") for card in cards)])
-        )
+        lines = [message.get("text", ""), *(card.get("fallback", "") for card in cards)]
+        return self._words("\n".join(lines))
 
     def _quote(self, message: Json) -> Quote | None:
         for card in message.get("attachments", []):

@@ -1,5 +1,4 @@
 import asyncio
-import re
 from collections.abc import AsyncGenerator
 from datetime import datetime, timedelta
 from typing import Any
@@ -30,6 +29,7 @@ from gateway.contract import (
     Store,
     setting_aside,
 )
+from gateway.platforms import checks
 from gateway.platforms.sms import messages, signatures
 from gateway.platforms.sms.api import RestApi
 from hermes_core.validators import validate_base_url
@@ -113,7 +113,7 @@ class Sms(Adapter):
     @classmethod
     def usual_id(cls, typed: str) -> str:
         """No + is added, since without a country code that would be someone else's number."""
-        return re.sub(r"[ ().-]", "", typed)
+        return checks.without_punctuation(typed)
 
     @property
     def account_id(self) -> str:

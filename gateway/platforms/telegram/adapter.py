@@ -32,7 +32,7 @@ from gateway.contract import (
     parsed,
 )
 from gateway.platforms.ordering import position
-from gateway.platforms.telegram import updates
+from gateway.platforms.telegram import fields, updates
 from gateway.platforms.telegram.api import BotApi
 from hermes_core.validators import validate_base_url
 
@@ -40,7 +40,6 @@ LONG_POLL_SECONDS = 20
 WEBHOOK_CHECK_SECONDS = 20
 LARGEST_PHOTO = 10 * MB
 MOST_COMMANDS = 100
-GENERAL_TOPIC = "1"  # Sends must not name it.
 BY_TYPE = {
     "image/jpeg": "photo",
     "image/png": "photo",
@@ -185,10 +184,8 @@ class Telegram(Adapter):
                 raise NotSent(gettext("Another program has taken this bot's webhook."))
             is_recent = info.get("last_error_date", 0) > time.time() - 2 * WEBHOOK_CHECK_SECONDS
             if info["pending_update_count"] and is_recent:
-                raise NotSent(
-                    gettext("Telegram cannot reach the webhook: %s")
-                    % info.get("last_error_message")
-                )
+                problem = gettext("Telegram cannot reach the webhook: %s")
+                raise NotSent(problem % info.get("last_error_message"))
             await line.connected(self.account_name)
             await asyncio.sleep(WEBHOOK_CHECK_SECONDS)
 
@@ -210,7 +207,7 @@ class Telegram(Adapter):
         rows = [[{"text": each.label, "callback_data": each.value}] for each in message.buttons]
         keyboard = {"inline_keyboard": rows} if rows else None
         sent = await self._api.call(
-            "sendMessage", **_envelope(message), **_text(message), reply_markup=keyboard
+            "sendMessage", **fields.envelope(message), **fields.text(message), reply_markup=keyboard
         )
         return str(sent["message_id"])
 
@@ -220,13 +217,13 @@ class Telegram(Adapter):
             kind = "document"
         elif file.form == "voice" and file.content_type in VOICE_TYPES:
             kind = "voice"
-        fields = _envelope(message) | {"caption": message.text.strip() or None}
+        common = fields.envelope(message) | {"caption": message.text.strip() or None}
         try:
-            sent = await self._api.upload(kind, file, **fields)
+            sent = await self._api.upload(kind, file, **common)
         except Rejected:  # Such as a photo of the wrong shape. Any file can go as a document.
             if kind == "document":
                 raise
-            sent = await self._api.upload("document", file, **fields)
+            sent = await self._api.upload("document", file, **common)
         return str(sent["message_id"])
 
     async def download(self, reference: Any) -> AsyncGenerator[bytes]:
@@ -236,22 +233,22 @@ class Telegram(Adapter):
                 yield chunk
 
     async def edit(self, message_id: str, message: Outgoing) -> None:
-        await self._api.call(
-            "editMessageText", **_at(message.chat_id, message_id), **_text(message)
-        )
+        where = fields.at(message.chat_id, message_id)
+        await self._api.call("editMessageText", **where, **fields.text(message))
 
     async def delete(self, chat_id: str, message_id: str) -> None:
-        await self._api.call("deleteMessage", **_at(chat_id, message_id))
+        await self._api.call("deleteMessage", **fields.at(chat_id, message_id))
 
     async def remove_buttons(self, chat_id: str, message_id: str) -> None:
-        await self._api.call("editMessageReplyMarkup", **_at(chat_id, message_id))
+        await self._api.call("editMessageReplyMarkup", **fields.at(chat_id, message_id))
 
     async def react(self, chat_id: str, message_id: str, emoji: str) -> None:
         reaction = [{"type": "emoji", "emoji": emoji}] if emoji else []
-        await self._api.call("setMessageReaction", **_at(chat_id, message_id), reaction=reaction)
+        where = fields.at(chat_id, message_id)
+        await self._api.call("setMessageReaction", **where, reaction=reaction)
 
     async def show_typing(self, chat_id: str, thread_id: str) -> None:
-        await self._api.call("sendChatAction", **_place(chat_id, thread_id), action="typing")
+        await self._api.call("sendChatAction", **fields.place(chat_id, thread_id), action="typing")
 
     async def set_menu(self, commands: Mapping[str, str]) -> None:
         menu = [
@@ -271,32 +268,3 @@ def _event(update: Json) -> RawEvent:
 def _press_id(update: Json) -> Any:
     query = update.get("callback_query")
     return query.get("id") if isinstance(query, dict) else None
-
-
-def _at(chat_id: str, message_id: str) -> dict[str, Any]:
-    return {"chat_id": chat_id, "message_id": int(message_id)}
-
-
-def _place(chat_id: str, thread_id: str) -> dict[str, Any]:
-    if not re.fullmatch("[0-9]*", thread_id):
-        raise Rejected(gettext("A topic's id is a number, not %r.") % thread_id)
-    is_topic = thread_id not in ("", GENERAL_TOPIC)
-    return {"chat_id": chat_id, "message_thread_id": int(thread_id) if is_topic else None}
-
-
-def _envelope(message: Outgoing) -> dict[str, Any]:
-    fields = _place(message.chat_id, message.thread_id) | {
-        "disable_notification": message.is_quiet or None
-    }
-    if message.reply_to:
-        fields["reply_parameters"] = {
-            "message_id": int(message.reply_to),
-            "allow_sending_without_reply": True,
-        }
-    return fields
-
-
-def _text(message: Outgoing) -> dict[str, Any]:
-    # A preview would fetch whatever address a model was talked into writing, secrets and all.
-    options = {"link_preview_options": {"is_disabled": True}}
-    return {"text": message.text, "parse_mode": None if message.is_plain else "HTML", **options}

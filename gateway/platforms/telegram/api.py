@@ -61,10 +61,8 @@ class BotApi:
         status = response.status_code
         said = without(self._token, f"{status} {answer.get('description', response.reason_phrase)}")
         if status in (401, 404):
-            return BadCredentials(
-                _("Telegram did not accept the token (%(said)s). Check it with @BotFather.")
-                % {"said": said}
-            )
+            problem = _("Telegram did not accept the token (%(said)s). Check it with @BotFather.")
+            return BadCredentials(problem % {"said": said})
         if status == 409:
             return NotSent(_("Another program is receiving this bot's messages (%s).") % said)
         if status == 429:

@@ -80,12 +80,8 @@ def _incoming(message: Json, bot_id: str, username: str, *, is_edit: bool) -> In
     ]
     text, files = "\n".join([*notes, text]).strip(), _files(message)
     is_live_location = is_edit and "location" in message
-    if (
-        is_for_another_bot
-        or is_live_location
-        or message.get("is_automatic_forward")
-        or not (text or files)
-    ):
+    is_not_for_us = is_for_another_bot or is_live_location or message.get("is_automatic_forward")
+    if is_not_for_us or not (text or files):
         return None
     # An anonymous admin or a channel speaks through one stand-in user, so the chat is the sender.
     return Incoming(
@@ -101,9 +97,8 @@ def _incoming(message: Json, bot_id: str, username: str, *, is_edit: bool) -> In
 
 
 def _name(who: Json) -> str:
-    return str(
-        who.get("title") or f"{who.get('first_name', '')} {who.get('last_name', '')}".strip()
-    )
+    full = f"{who.get('first_name', '')} {who.get('last_name', '')}".strip()
+    return str(who.get("title") or full)
 
 
 def _act(message: Json, sender: Json) -> Json:
@@ -156,9 +151,8 @@ def _files(message: Json) -> list[IncomingFile]:
     if sizes := message.get("photo"):
         return file(sizes[-1], "photo.jpg")
     if sticker := message.get("sticker"):
-        picture = (
-            sticker.get("thumbnail") if sticker["is_animated"] or sticker["is_video"] else sticker
-        )
+        moves = sticker["is_animated"] or sticker["is_video"]
+        picture = sticker.get("thumbnail") if moves else sticker
         return file(picture, "sticker.webp") if picture else []
     kind = next((kind for kind in FILES if kind in message), None)
     return file(message[kind], FILES[kind], is_voice=kind == "voice") if kind else []

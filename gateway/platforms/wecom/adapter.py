@@ -122,9 +122,8 @@ class WeCom(Adapter):
 
     @property
     def _fingerprint(self) -> str:
-        return sha256(
-            f"{self.settings['socket_url']} {self.settings['secret']}".encode()
-        ).hexdigest()
+        login = f"{self.settings['socket_url']} {self.settings['secret']}"
+        return sha256(login.encode()).hexdigest()
 
     async def verify(self) -> str:
         """A login would evict the gateway, whose own connection is proof enough."""

@@ -160,7 +160,7 @@ class WhatsAppCloud(Adapter):
 
     async def send_file(self, message: Outgoing, file: OutgoingFile) -> str:
         caption = message.text.strip()
-        kind, content_type = messages.sorted_file(file, caption)
+        kind, content_type = messages.kind_and_type_of(file, caption)
         upload = {
             "data": {"messaging_product": "whatsapp", "type": content_type},
             "files": {"file": (file.name, file.content, content_type)},

@@ -63,7 +63,7 @@ def _list(buttons: Sequence[Button]) -> Json:
     return {"button": _("Choose"), "sections": [{"rows": rows}]}
 
 
-def sorted_file(file: OutgoingFile, caption: str) -> tuple[str, str]:
+def kind_and_type_of(file: OutgoingFile, caption: str) -> tuple[str, str]:
     """The kind of message that carries it, and the type to upload it under."""
     kind, largest = TYPES.get(file.content_type, ("", -1))
     if file.size > largest:

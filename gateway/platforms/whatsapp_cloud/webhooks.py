@@ -48,9 +48,8 @@ def _events_in(value: Json) -> list[RawEvent]:
     for message in value.get("messages", []):
         with setting_aside(message, found):
             contact = _contact(message, value.get("contacts", []))
-            found.append(
-                RawEvent(message["id"], {"to": to, "message": message, "contact": contact})
-            )
+            payload = {"to": to, "message": message, "contact": contact}
+            found.append(RawEvent(message["id"], payload))
     for status in value.get("statuses", []):
         with setting_aside(status, found):
             if (outcome := OUTCOMES.get(status["status"])) and "biz_opaque_callback_data" in status:
@@ -116,7 +115,8 @@ def _act(message: Json, contact: Json) -> Json:
 def _text(message: Json) -> str:
     context = message.get("context", {})
     is_forwarded = context.get("forwarded") or context.get("frequently_forwarded")
-    return ("[Forwarded]\n" * bool(is_forwarded) + _words(message)).strip()
+    words = _words(message)
+    return (f"[Forwarded]\n{words}" if is_forwarded else words).strip()
 
 
 def _words(message: Json) -> str:
