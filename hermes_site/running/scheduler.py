@@ -1,7 +1,7 @@
 import logging
 from typing import Any
 
-from django.db import connection
+from django.db import OperationalError, connection
 from django_celery_beat.models import PeriodicTask
 from django_celery_beat.schedulers import DatabaseScheduler
 
@@ -18,6 +18,9 @@ class Scheduler(DatabaseScheduler):
         """A task that a later release has renamed would otherwise be rung for ever."""
         PeriodicTask.objects.exclude(name__in=list(self.app.conf.beat_schedule)).delete()
         super().setup_schedule()
+        # The library only logs an entry that it could not store, and runs on without it.
+        if missing := self.app.conf.beat_schedule.keys() - self.schedule.keys():
+            raise OperationalError(f"beat could not store {', '.join(sorted(missing))}.")
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
         pulse.touch()

@@ -4,6 +4,7 @@ import pytest
 import time_machine
 from django.apps import apps
 from django.core.files.base import ContentFile
+from django.db import OperationalError
 from django.utils import timezone
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
@@ -106,6 +107,15 @@ def test_what_there_is_no_time_for_waits_for_the_next_round(db):
 def test_beat_rings_only_tasks_that_exist():
     app.loader.import_default_modules()
     assert {entry["task"] for entry in app.conf.beat_schedule.values()} <= set(app.tasks)
+
+
+def test_beat_does_not_start_without_its_tick(transactional_db):
+    hourly = IntervalSchedule.objects.create(every=1, period="hours")
+    PeriodicTask.objects.create(name="tick", interval=hourly, enabled=False)
+    scheduler = Scheduler(app, lazy=True)
+    scheduler._finalize.cancel()
+    with pytest.raises(OperationalError, match="could not store tick"):
+        scheduler.setup_schedule()
 
 
 def test_beat_forgets_a_task_that_this_release_does_not_have(transactional_db):
