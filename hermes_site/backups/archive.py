@@ -23,6 +23,7 @@ MANIFEST = "manifest.json"
 ROWS, FILES, GONE, HOME = SECTIONS = ("rows", "files", "gone", "home")
 DRAFT_PREFIX = ".hermes-draft-"
 CHUNK = 2**20
+DEEPEST_STORED = 10  # Storage makes folders by recursion. Our own names have up to three parts.
 
 Key = Annotated[str, Field(min_length=SHORTEST_KEY)]
 
@@ -110,7 +111,13 @@ def members(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
     """Each with its content, which lasts until the next."""
     with gzip.open(path) as zipped, tarfile.open(fileobj=zipped, mode="r|") as tar:
         while member := tar.next():
-            yield member, (member.isfile() and tar.extractfile(member)) or io.BytesIO()
+            if member.issparse():
+                raise Damaged(f"the header of {member.name!r} is unreadable")
+            content = (member.isfile() and tar.extractfile(member)) or io.BytesIO()
+            yield member, content
+            # tarfile would skip to where the header says, however far past the archive's end.
+            while content.read(CHUNK):
+                pass
             _forget_members(tar)
         while zipped.read(CHUNK):  # gzip's checksum comes last.
             pass
@@ -126,7 +133,7 @@ def check(path: Path) -> Manifest:
         found = members(path)
         manifest = _manifest(found)
         _check_names((member for member, _content in found), manifest)
-    except (Damaged, EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error) as error:
+    except (Damaged, EOFError, gzip.BadGzipFile, tarfile.TarError, ValueError, zlib.error) as error:
         raise Refused(f"{path} is damaged, cut short or not a backup: {error}.") from None
     return manifest
 
@@ -161,6 +168,8 @@ def _check_names(found: Iterator[tarfile.TarInfo], manifest: Manifest) -> None:
             )
             folder = parts if member.isdir() else parts[:-1]
         else:
-            is_in_place = member.isfile() and (section != ROWS or inner[0] in manifest.tables)
+            is_known = section != ROWS or inner[0] in manifest.tables
+            is_storable = len(inner) <= DEEPEST_STORED and "\\" not in member.name
+            is_in_place = member.isfile() and is_known and is_storable
         if not is_in_place:
             raise Damaged(f"{member.name!r} leads outside its place")

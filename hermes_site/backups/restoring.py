@@ -151,7 +151,7 @@ def _fill(
             name = "its rows"
             for table, described in manifest.tables.items():
                 rows.count_on_from(models[table], described.last_id)
-    except (DataError, IntegrityError, OverflowError) as error:
+    except (DataError, IntegrityError, OverflowError, UnicodeEncodeError) as error:
         cause = str(error).splitlines()[0]  # Further lines quote the row.
         raise Refused(f"The database refused the backup, at {name}: {cause}.") from None
     except archive.Damaged as error:

@@ -188,6 +188,8 @@ def test_a_bad_archive_changes_nothing(home, backup, hermes, start_afresh, membe
         [(f"{backup.parent}/escaped", file, "")],
         [("home/../escaped", file, "")],
         [("files/../../escaped", file, "")],
+        [("files" + "/a" * 1500, file, "")],
+        [("files/a\\..\\b", file, "")],
         [("home/w", link, "..")],
         [inner, ("home/w/l", link, "../.."), ("home/w/l/escaped", file, "")],
         [inner, ("home/w/h", tarfile.LNKTYPE, "../../bad")],
