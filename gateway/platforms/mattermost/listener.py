@@ -133,7 +133,7 @@ class Listener(Socket):
         try:
             return dict(await self._api.call("GET", kind, its_id))
         except Rejected as error:
-            logger.warning("Mattermost does not show us %a/%s: %s", kind, its_id, error)
+            logger.warning("Mattermost does not show us %s/%a: %s", kind, its_id, error)
             return None
 
 
