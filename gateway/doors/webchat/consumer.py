@@ -11,11 +11,13 @@ import asyncio
 import json
 import logging
 import re
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import parse_qs
 from uuid import UUID
 
+from autobahn.exception import Disconnected
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib.auth import get_user
@@ -168,7 +170,8 @@ class ChatConsumer(AsyncWebsocketConsumer):
         return outcome
 
     async def _send(self, **frame: Any) -> None:
-        await self.send(json.dumps(frame))
+        with suppress(Disconnected):  # The page has gone, and daphne is about to say so.
+            await self.send(json.dumps(frame))
 
 
 def _take(said: Said, seat: OwnSeat) -> intake.Taken:
