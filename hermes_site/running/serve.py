@@ -1,6 +1,7 @@
 """`hermes up`, `hermes web` and `hermes gateway run`."""
 
 import errno
+import gc
 import logging
 import signal
 import socket
@@ -50,6 +51,7 @@ def everything(host: str, port: int, say: Callable[[str], None]) -> None:
         say(_("Hermes is running at %s") % address)
         _offer_setup(address, say)
         model.warm_up()
+        gc.freeze()  # What has been loaded lives for good, so no collection need look at it.
         _run_until(stopping)
         say(_("Stopping."))
 
