@@ -3,11 +3,14 @@ from importlib import import_module
 from django.apps import AppConfig
 from django.contrib.admin.apps import SimpleAdminConfig
 
+from hermes_site.running import memory
+
 
 class SiteConfig(AppConfig):
     name = "hermes_site"
 
     def ready(self) -> None:
+        memory.share_between_threads()
         # Here and not in __init__, so that `hermes --help` loads neither Celery nor Django.
         import_module("hermes_site.celery")
         import_module("hermes_site.backups.fitness").insist()

@@ -29,6 +29,7 @@ def test_memory_over_many_turns(tmp_path):
     with Model() as model, Telegram() as telegram, Site(tmp_path) as site:
         site.connect(model, telegram)
         site.environment["GATEWAY_OPEN_ROLE"] = "member"
+        site.starts_cold = True  # A forked one would hold the tests' libraries too.
         pid = site.up().child.pid
         site.wait_until_connected()
         began = time.monotonic()
