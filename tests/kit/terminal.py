@@ -1,5 +1,6 @@
 """A person at a real pseudo-terminal, who sees what a terminal emulator shows."""
 
+import signal
 import threading
 
 import pexpect
@@ -20,6 +21,8 @@ class Terminal:
             cwd=folder,
             dimensions=(rows, columns),
             encoding="utf-8",
+            # Else tests that run under nohup would pass on its deafness to a hang-up.
+            preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
         )
         self.child.delaybeforesend = None
         self.screen.write_process_input = self.child.send  # It reports the cursor when asked.

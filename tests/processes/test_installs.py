@@ -38,5 +38,7 @@ def test_an_install_answers_a_message_and_has_its_pages(source, tmp_path, model,
         site.connect(model, telegram)
         site.up()
         assert telegram.person("Maya").asks("Hello") == "Re: Hello"
-        assert "Sign in" in httpx.get(site.url, follow_redirects=True).text
-        assert httpx.get(f"{site.url}/static/hermes/shell.js").status_code == 200
+        # The first page loads the console, of which a new install has no bytecode yet.
+        with httpx.Client(base_url=site.url, follow_redirects=True, timeout=60) as http:
+            assert "Sign in" in http.get("/").text
+            assert http.get("/static/hermes/shell.js", follow_redirects=False).status_code == 200
